@@ -1,0 +1,13 @@
+project('unspool', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DUNSPOOL_VERSION="@0@"'.format(meson.project_version()),
+  language: 'c')
+
+subdir('src')
+subdir('tests')
+
+if cli_sources.length() > 0
+  executable('unspool', cli_sources, c_args: strict, dependencies: core_dependency)
+endif

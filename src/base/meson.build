@@ -1,0 +1,7 @@
+sources += files(
+  'error.c',
+  'intern.c',
+  'map.c',
+  'reader.c',
+  'vector.c',
+)

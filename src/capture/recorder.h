@@ -1,0 +1,68 @@
+/* A recording: events in, a named profile out. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "profile/profile.h"
+#include "walk/outcome.h"
+
+enum target_kind {
+	/* One child of ours that has not yet called exec. Sampling begins at its exec. */
+	TARGET_COMMAND,
+	TARGET_PROCESSES,
+	TARGET_THREADS,
+};
+
+struct recorder_options {
+	enum target_kind target;
+	const pid_t *ids;
+	size_t id_count;
+	bool no_children;
+	uint32_t frequency;
+	const struct warnings *warnings;
+};
+
+struct recorder_stats {
+	uint64_t samples; /* In the profile. */
+	uint64_t whole;
+	uint64_t walked_in_kernel;	  /* Whole, and with no help from user space. */
+	uint64_t deferred;		  /* Handed to user space to finish. */
+	uint64_t lost;			  /* Taken, but dropped for lack of room. */
+	uint64_t lost_records;		  /* Records of mappings and processes, likewise. */
+	uint64_t throttled;		  /* Times that the kernel paused an event. */
+	uint64_t outcomes[OUTCOME_COUNT]; /* Samples, by how their walk ended. */
+	uint64_t frames;
+	uint64_t tables, table_rows;
+	uint64_t table_bytes; /* The most kernel memory that held tables at one time. */
+	uint64_t verified_instructions;
+	/* Of the sampling program; zero unless someone has switched on BPF_ENABLE_STATS. */
+	uint64_t bpf_run_time, bpf_run_count;
+};
+
+struct recorder;
+
+/* Loads the programs and begins to follow the target, but takes no samples yet. */
+MUST_CHECK struct error *recorder_create(const struct recorder_options *options,
+					 struct recorder **recorder);
+void recorder_destroy(struct recorder *recorder);
+DEFINE_AUTO_PTR(recorder)
+
+MUST_CHECK struct error *recorder_start(struct recorder *recorder);
+
+/*
+ * From its creation on, call recorder_work() whenever recorder_fd() is readable, and at least once
+ * in each RECORDER_WORK_INTERVAL_MS.
+ */
+enum {
+	RECORDER_WORK_INTERVAL_MS = 20
+};
+int recorder_fd(const struct recorder *recorder);
+MUST_CHECK struct error *recorder_work(struct recorder *recorder);
+
+void recorder_read_stats(struct recorder *recorder, struct recorder_stats *stats);
+
+/* Stops sampling and takes in what is still on its way. */
+MUST_CHECK struct error *recorder_stop(struct recorder *recorder);
+
+/* Names what has been recorded. The profile still belongs to the recorder. */
+MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct profile **profile);

@@ -1,0 +1,12 @@
+/* Finding the separate debug file of an ELF file. */
+#pragma once
+
+#include "elf/file.h"
+
+struct debug_search {
+	/* The root directory that the profiled process saw, tried before our own; or -1. */
+	int root_fd;
+};
+
+/* The debug file whose build id is that of `elf`, or NULL. `search` may be NULL. */
+struct elf_file *debug_file_find(const struct elf_file *elf, const struct debug_search *search);

@@ -1,0 +1,25 @@
+source_root = include_directories('.')
+strict = ['-Wconversion', '-Wshadow', '-Wmissing-prototypes', '-Werror']
+
+# Each folder adds to these.
+sources = []
+libraries = []
+cli_sources = []
+
+subdir('base')
+subdir('arch')
+subdir('elf')
+subdir('rows')
+subdir('table')
+subdir('walk')
+subdir('process')
+subdir('symbols')
+subdir('profile')
+subdir('capture')
+subdir('views')
+subdir('cli')
+
+core = static_library('unspool-core', sources, c_args: strict,
+  include_directories: source_root, dependencies: libraries)
+core_dependency = declare_dependency(link_with: core, include_directories: source_root,
+  dependencies: libraries)

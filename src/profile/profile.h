@@ -1,0 +1,143 @@
+/*
+ * A profile in memory, shaped like pprof. Its size follows the distinct stacks, not the samples.
+ * Every part has a number, and number 0 of each kind means "none" (for strings, "").
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/intern.h"
+#include "base/map.h"
+
+enum frame_kind {
+	FRAME_NATIVE,
+	FRAME_KERNEL,
+	FRAME_INLINED, /* Never a mapping's kind: every line of a location but its last. */
+	FRAME_MANAGED,
+	FRAME_TRUNCATED,
+};
+
+/* An executable segment of a file, at the file's own addresses, shared by all processes. */
+struct profile_mapping {
+	uint64_t start, end, file_offset;
+	uint32_t path, build_id; /* Strings. */
+	uint32_t kind;		 /* enum frame_kind */
+	/* Tells apart code that has one path and no build id, or is private to a process. */
+	uint32_t instance;
+};
+
+struct profile_function {
+	uint32_t name, linkage_name, file; /* Strings. `linkage_name` only where it differs. */
+	uint32_t start_line;
+};
+
+struct profile_line {
+	uint32_t function, line;
+};
+
+struct profile_location {
+	/* The interrupted instruction, or in a caller the return address minus one. */
+	uint64_t address;
+	uint32_t mapping;
+	/* In `profile.lines`, innermost first. None until the location is named. */
+	uint32_t first_line, line_count;
+};
+
+/* A stack is its leaf and the stack of its callers, so stacks share their outer frames. */
+struct profile_stack {
+	uint32_t callers, location;
+};
+
+/* Has a text, or else a number. */
+struct profile_label {
+	uint32_t key, text; /* Strings. */
+	int64_t number;
+};
+
+#define LABEL_PROCESS "process"	    /* The name of the process's main thread. */
+#define LABEL_THREAD "thread"	    /* The thread's name. */
+#define LABEL_PID "pid"		    /* A number. */
+#define LABEL_TID "tid"		    /* A number. */
+#define LABEL_CGROUP "cgroup"	    /* A cgroup v2 path. */
+#define LABEL_CONTAINER "container" /* A container's id. */
+#define LABEL_TRUNCATED "truncated" /* Why the stack starts with [truncated]. */
+
+struct profile_value_type {
+	uint32_t name, unit; /* Strings. */
+};
+
+/* Its values stand in `profile.values`, one for each value type. */
+struct profile_sample {
+	uint32_t stack, labels;
+};
+
+struct profile {
+	struct intern strings;
+	struct intern mappings;	  /* Each a struct profile_mapping. */
+	struct intern functions;  /* Each a struct profile_function. */
+	struct intern label_sets; /* Each an array of struct profile_label. */
+	VECTOR(struct profile_location) locations;
+	VECTOR(struct profile_line) lines;
+	VECTOR(struct profile_stack) stacks;
+	VECTOR(struct profile_sample) samples;
+	VECTOR(int64_t) values;
+	struct intern location_index;
+	struct map stack_index, sample_index;
+
+	VECTOR(struct profile_value_type) value_types;
+	struct profile_value_type period_type;
+	int64_t period;
+	int64_t start_time, duration; /* Nanoseconds; the first counts from 1970. */
+	VECTOR(uint32_t) comments;    /* Strings. */
+};
+
+MUST_CHECK struct error *profile_create(struct profile **profile);
+void profile_destroy(struct profile *profile);
+DEFINE_AUTO_PTR(profile)
+
+/* Value types come before the first sample. */
+MUST_CHECK struct error *profile_add_value_type(struct profile *profile, const char *name,
+						const char *unit);
+
+/* Each of these gives the number of an equal part, if there is one already. */
+MUST_CHECK struct error *profile_add_string(struct profile *profile, const char *text,
+					    uint32_t *id);
+MUST_CHECK struct error *profile_add_mapping(struct profile *profile,
+					     const struct profile_mapping *mapping, uint32_t *id);
+MUST_CHECK struct error *profile_add_function(struct profile *profile,
+					      const struct profile_function *function,
+					      uint32_t *id);
+MUST_CHECK struct error *profile_add_location(struct profile *profile, uint32_t mapping,
+					      uint64_t address, uint32_t *id);
+MUST_CHECK struct error *profile_add_stack(struct profile *profile, uint32_t callers,
+					   uint32_t location, uint32_t *id);
+MUST_CHECK struct error *profile_add_labels(struct profile *profile,
+					    const struct profile_label *labels, size_t count,
+					    uint32_t *id);
+
+/* The location [truncated], which stands for the frames that a walk did not reach. */
+MUST_CHECK struct error *profile_add_truncation(struct profile *profile, uint32_t *location);
+
+/* Adds `values`, one for each value type, to the sample with this stack and these labels. */
+MUST_CHECK struct error *profile_add_sample(struct profile *profile, uint32_t stack,
+					    uint32_t labels, const int64_t *values);
+
+/* Gives a location its lines, innermost first, in place of any that it had. */
+MUST_CHECK struct error *profile_name_location(struct profile *profile, uint32_t location,
+					       const struct profile_line *lines, size_t count);
+
+static inline const char *profile_string(const struct profile *profile, uint32_t id)
+{
+	return intern_data(&profile->strings, id);
+}
+
+static inline const struct profile_mapping *profile_mapping(const struct profile *profile,
+							    uint32_t id)
+{
+	return intern_data(&profile->mappings, id);
+}
+
+static inline const struct profile_function *profile_function(const struct profile *profile,
+							      uint32_t id)
+{
+	return intern_data(&profile->functions, id);
+}

@@ -1,0 +1,47 @@
+/* The row model. Every source of unwind data makes rows, and every consumer reads them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "arch/arch.h"
+#include "base/intern.h"
+#include "base/reader.h"
+#include "rows/rule.h"
+
+/* One rule for a range of a file's addresses. */
+struct row {
+	uint64_t start;
+	uint32_t size;
+	uint32_t rule : 31;
+	uint32_t starts_function : 1;
+};
+
+/* All zero but `arch` is an empty set. */
+struct row_set {
+	const struct arch *arch;
+	VECTOR(struct row) rows;
+	struct intern rules;	   /* Each a struct rule. */
+	struct intern expressions; /* Each the bytes of a DWARF expression. */
+};
+
+void row_set_deinit(struct row_set *set);
+
+/* Appends a row, or lengthens the last one if it has this rule and ends at `start`. */
+MUST_CHECK struct error *row_set_add(struct row_set *set, uint64_t start, uint64_t end,
+				     const struct rule *rule, bool starts_function);
+
+/* Sorts the rows and leaves none overlapping. Lookups and consumers need this done. */
+MUST_CHECK struct error *row_set_finish(struct row_set *set);
+
+/* Adds to `set` the parts of `other`'s rows that `set` does not cover. Both are finished. */
+MUST_CHECK struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other);
+
+const struct row *row_set_find(const struct row_set *set, uint64_t address);
+
+static inline const struct rule *row_set_rule(const struct row_set *set, uint32_t rule)
+{
+	return intern_data(&set->rules, rule);
+}
+
+/* For people: "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". Cut short if it does not fit. */
+void rule_describe(const struct rule *rule, const struct arch *arch, char *text, size_t size);

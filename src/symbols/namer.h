@@ -1,0 +1,36 @@
+/* Addresses to names. A namer serves one file, or the running kernel. */
+#pragma once
+
+#include "elf/debug_file.h"
+
+/* Its strings last until the namer's next lookup. */
+struct named_frame {
+	const char *name; /* Demangled, or "file+0xADDRESS" with the start of the function. */
+	const char *linkage_name; /* NULL where it is the name. */
+	const char *file;	  /* NULL where unknown. */
+	uint32_t line, start_line;
+};
+
+struct named_frames {
+	const struct named_frame *frames; /* Innermost first; all but the last are inlined. */
+	size_t count;			  /* At least 1. */
+	bool has_symbol;		  /* False for "file+0xADDRESS". */
+};
+
+struct namer;
+
+/*
+ * `elf` must outlive the namer, and the last part of its name is the "file" of nameless frames.
+ * Damage to a symbol table or debug file is a warning, and costs only the names that it held.
+ */
+MUST_CHECK struct error *namer_create(const struct elf_file *elf, const struct debug_search *search,
+				      const struct warnings *warnings, struct namer **namer);
+/* From a file in the format of /proc/kallsyms. */
+MUST_CHECK struct error *namer_create_kernel(const char *kallsyms_path,
+					     const struct warnings *warnings, struct namer **namer);
+void namer_destroy(struct namer *namer);
+DEFINE_AUTO_PTR(namer)
+
+/* `address` lies inside an instruction: for a return address, pass one less. */
+MUST_CHECK struct error *namer_lookup(struct namer *namer, uint64_t address,
+				      struct named_frames *result);

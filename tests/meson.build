@@ -1,0 +1,12 @@
+cmocka = dependency('cmocka', required: false)
+
+# Each is tests/unit/NAME_test.c.
+unit_tests = [
+]
+
+if cmocka.found()
+  foreach name : unit_tests
+    executable(name + '_test', 'unit' / name + '_test.c', build_by_default: false,
+      dependencies: [core_dependency, cmocka])
+  endforeach
+endif
