@@ -2,6 +2,7 @@ sources += files(
   'error.c',
   'intern.c',
   'map.c',
+  'open.c',
   'reader.c',
   'vector.c',
 )
