@@ -12,7 +12,8 @@
 #include "base/vector.h"
 
 enum {
-	ELF_BUILD_ID_MAX = 64
+	ELF_BUILD_ID_MAX = 64,
+	ELF_DATA_MAX = 1 << 30, /* The most bytes that one read, or one inflated section, gives. */
 };
 
 struct elf_segment {
@@ -42,7 +43,7 @@ struct elf_file {
 
 /* Bytes read from a file, and the address at which they load (0 if they do not). */
 struct elf_data {
-	uint8_t *data;
+	uint8_t *data; /* Followed by a NUL. */
 	size_t size;
 	uint64_t address;
 };
@@ -64,14 +65,22 @@ MUST_CHECK struct error *elf_file_of_bytes(struct bytes image, const char *name,
 void elf_file_destroy(struct elf_file *elf);
 DEFINE_AUTO_PTR(elf_file)
 
+/* A name that starts with .debug_ also finds its compressed .zdebug_ form. */
 const struct elf_section *elf_find_section(const struct elf_file *elf, const char *name);
 const struct elf_segment *elf_find_segment(const struct elf_file *elf, uint32_t type);
 /* The PT_LOAD whose bytes in the file hold `address`, or NULL. */
 const struct elf_segment *elf_segment_at(const struct elf_file *elf, uint64_t address);
 
+static inline bool elf_holds(const struct elf_file *elf, uint64_t offset, uint64_t size)
+{
+	return offset <= elf->size && size <= elf->size - offset;
+}
+
 MUST_CHECK struct error *elf_read(const struct elf_file *elf, uint64_t offset, void *buffer,
 				  size_t size);
-/* Inflates a compressed section. */
+MUST_CHECK struct error *elf_read_range(const struct elf_file *elf, uint64_t offset, uint64_t size,
+					struct elf_data *data);
+/* Inflates a compressed section. One of type SHT_NOBITS is empty. */
 MUST_CHECK struct error *elf_read_section(const struct elf_file *elf,
 					  const struct elf_section *section, struct elf_data *data);
 /* Reads `size` bytes at `address`, or fewer if its segment ends first. */

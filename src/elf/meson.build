@@ -1,0 +1,5 @@
+sources += files(
+  'contents.c',
+  'file.c',
+)
+libraries += dependency('zlib')
