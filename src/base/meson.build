@@ -4,5 +4,6 @@ sources += files(
   'map.c',
   'open.c',
   'reader.c',
+  'text.c',
   'vector.c',
 )

@@ -61,6 +61,9 @@ struct profile_label {
 #define LABEL_CONTAINER "container" /* A container's id. */
 #define LABEL_TRUNCATED "truncated" /* Why the stack starts with [truncated]. */
 
+/* The name of the frame that stands for those a walk did not reach, and its mapping's path. */
+#define PROFILE_TRUNCATED "[truncated]"
+
 struct profile_value_type {
 	uint32_t name, unit; /* Strings. */
 };
@@ -84,6 +87,7 @@ struct profile {
 	struct map stack_index, sample_index;
 
 	VECTOR(struct profile_value_type) value_types;
+	uint32_t default_value_type; /* A string: the name of the one that views show, if any. */
 	struct profile_value_type period_type;
 	int64_t period;
 	int64_t start_time, duration; /* Nanoseconds; the first counts from 1970. */
@@ -114,6 +118,17 @@ MUST_CHECK struct error *profile_add_labels(struct profile *profile,
 					    const struct profile_label *labels, size_t count,
 					    uint32_t *id);
 
+MUST_CHECK struct error *profile_add_comment(struct profile *profile, const char *text);
+
+/*
+ * A location that its lines, innermost first, tell apart from others at the same address: for
+ * frames that have no address, and for profiles that were named elsewhere.
+ */
+MUST_CHECK struct error *profile_add_named_location(struct profile *profile, uint32_t mapping,
+						    uint64_t address,
+						    const struct profile_line *lines, size_t count,
+						    uint32_t *id);
+
 /* The location [truncated], which stands for the frames that a walk did not reach. */
 MUST_CHECK struct error *profile_add_truncation(struct profile *profile, uint32_t *location);
 
@@ -121,7 +136,7 @@ MUST_CHECK struct error *profile_add_truncation(struct profile *profile, uint32_
 MUST_CHECK struct error *profile_add_sample(struct profile *profile, uint32_t stack,
 					    uint32_t labels, const int64_t *values);
 
-/* Gives a location its lines, innermost first, in place of any that it had. */
+/* Gives a location a copy of `lines`, innermost first, in place of any that it had. */
 MUST_CHECK struct error *profile_name_location(struct profile *profile, uint32_t location,
 					       const struct profile_line *lines, size_t count);
 
@@ -140,4 +155,33 @@ static inline const struct profile_function *profile_function(const struct profi
 							      uint32_t id)
 {
 	return intern_data(&profile->functions, id);
+}
+
+static inline const struct profile_label *profile_labels(const struct profile *profile, uint32_t id,
+							 size_t *count)
+{
+	*count = intern_size(&profile->label_sets, id) / sizeof(struct profile_label);
+	return intern_data(&profile->label_sets, id);
+}
+
+/* The label with this key in a set, or NULL. */
+const struct profile_label *profile_find_label(const struct profile *profile, uint32_t labels,
+					       const char *key);
+
+/* `sample` points into `profile.samples`. */
+static inline const int64_t *profile_values(const struct profile *profile,
+					    const struct profile_sample *sample)
+{
+	return profile->values.items +
+	       (size_t)(sample - profile->samples.items) * profile->value_types.count;
+}
+
+/* Values come from files, so a sum stops at the ends of the range. */
+static inline int64_t profile_sum(int64_t a, int64_t b)
+{
+	int64_t sum;
+
+	if (__builtin_add_overflow(a, b, &sum))
+		return a < 0 ? INT64_MIN : INT64_MAX;
+	return sum;
 }

@@ -1,0 +1,30 @@
+/* The forms in which a profile can be written. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+enum view_format {
+	VIEW_TOP,
+	VIEW_FOLDED,
+	VIEW_HTML,
+	VIEW_PPROF,
+};
+
+/* All zero gives the defaults. */
+struct view_options {
+	const char *title;
+	const char *value; /* The name of the value type to show. */
+	size_t limit;	   /* The most rows in a table. */
+};
+
+/* By the name that --format takes. */
+bool view_format_of_name(const char *name, enum view_format *format);
+/* By a file's ending: .pb.gz, .html, .folded. */
+bool view_format_of_path(const char *path, enum view_format *format);
+
+/* Flushes `stream`. If a write fails, the error's code is its errno. */
+MUST_CHECK struct error *view_write(const struct profile *profile, enum view_format format,
+				    const struct view_options *options, FILE *stream);
