@@ -3,6 +3,7 @@ sources += files(
   'intern.c',
   'map.c',
   'open.c',
+  'output.c',
   'reader.c',
   'text.c',
   'vector.c',

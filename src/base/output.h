@@ -1,0 +1,36 @@
+/*
+ * Files that appear whole or not at all. Until the commit, and if it fails, an earlier file at
+ * the same path is untouched.
+ *
+ * "-" is stdout. Open descriptors (/dev/stdout, /dev/fd/N), character devices and FIFOs are
+ * written directly. Any other symbolic link at the path is replaced, not followed, because root
+ * often writes to directories where others can plant one. Under sudo the file belongs to the
+ * calling user.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* All zero is a closed output. */
+struct output {
+	FILE *stream;
+	char *path;	    /* For messages. */
+	const char *name;   /* The last part of `path`; NULL if the stream is written directly. */
+	int directory;	    /* Open while `name` is set. */
+	char temporary[32]; /* The unfinished file's name in `directory`, if it has one. */
+};
+
+/* Fails now for any path that the commit is known to fail for. Waits for a FIFO's reader. */
+MUST_CHECK struct error *output_open(struct output *output, const char *path);
+
+/* Closes the stream and puts the file in place. Reports any earlier write error as well. */
+MUST_CHECK struct error *output_commit(struct output *output);
+
+/* Discards what has not been committed. */
+void output_deinit(struct output *output);
+
+/* Whether committing one of these would replace the other. */
+bool output_same_file(const struct output *one, const struct output *other);
