@@ -38,8 +38,11 @@ void cli_finish_warnings(void);
 
 /* Whether stderr is a terminal on which we are in the foreground. */
 bool cli_has_progress(void);
-/* Shows a line that the next message, or the next such line, replaces. */
-PRINTF_LIKE(1) void cli_progress(const char *format, ...);
+/*
+ * Shows a line of our own ASCII text, which the next message or the next such line replaces. If
+ * the terminal is `shared` with a command, the line keeps to the right margin, out of its way.
+ */
+PRINTF_LIKE(2) void cli_progress(bool shared, const char *format, ...);
 void cli_clear_progress(void);
 
 /* Options: parse.c. `option` is the option's name, for the error. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 
 #include "base/cleanup.h"
 #include "base/hash.h"
@@ -10,7 +11,10 @@
 #include "base/text.h"
 #include "cli/cli.h"
 
-#define ERASE_LINE "\r\033[K"
+#define ERASE_TO_END "\033[K"
+#define SAVE_CURSOR "\0337"
+#define RESTORE_CURSOR "\0338"
+#define GO_TO_COLUMN "\033[%zuG"
 
 enum {
 	WARNINGS_SHOWN = 20
@@ -25,7 +29,7 @@ static struct {
 void cli_clear_progress(void)
 {
 	if (console.showing_progress) {
-		fputs(ERASE_LINE, stderr);
+		fputs(ERASE_TO_END, stderr);
 		fflush(stderr);
 	}
 	console.showing_progress = false;
@@ -113,26 +117,36 @@ bool cli_has_progress(void)
 	       !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-void cli_progress(const char *format, ...)
+/* Editors, pagers and line editors switch line mode off, and the screen is then theirs. */
+static bool terminal_is_in_line_mode(void)
+{
+	struct termios modes;
+
+	return tcgetattr(STDERR_FILENO, &modes) == 0 && (modes.c_lflag & ICANON);
+}
+
+void cli_progress(bool shared, const char *format, ...)
 {
 	char text[256];
-	size_t room = sizeof text;
+	size_t columns = 80;
 	struct winsize window;
 	va_list arguments;
 
-	if (!cli_has_progress()) {
+	if (!cli_has_progress() || (shared && !terminal_is_in_line_mode())) {
 		console.showing_progress = false;
 		return;
 	}
-	/* A line that wraps cannot be erased. */
 	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col)
-		room = MIN(room, window.ws_col);
+		columns = window.ws_col;
+	/* A line that wraps cannot be erased. */
 	va_start(arguments, format);
-	vsnprintf(text, room, format, arguments);
+	vsnprintf(text, MIN(sizeof text, columns), format, arguments);
 	va_end(arguments);
-	fputs(ERASE_LINE, stderr);
-	text_write_terminal(stderr, text);
-	fputc('\r', stderr);
+	if (shared)
+		fprintf(stderr, ERASE_TO_END SAVE_CURSOR GO_TO_COLUMN "%s" RESTORE_CURSOR,
+			columns - strlen(text), text);
+	else
+		fprintf(stderr, "\r%s" ERASE_TO_END "\r", text);
 	fflush(stderr);
 	console.showing_progress = true;
 }

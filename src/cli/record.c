@@ -1,0 +1,56 @@
+/* unspool record: samples a command, processes or threads, and saves the profile. */
+#include "cli/cli.h"
+#include "cli/record/outputs.h"
+#include "cli/record/session.h"
+#include "cli/record/summary.h"
+
+/* Returns whether everything was saved. */
+static bool save(struct session *session, struct record_outputs *outputs,
+		 struct recorder_stats *stats)
+{
+	AUTO_FREE char *title = record_options_title(session->options);
+	struct profile *profile = NULL;
+	struct error *error = recorder_profile(session->recorder, &profile);
+
+	if (cli_error(error_prefix(error, "cannot make the profile")))
+		profile = NULL;
+	recorder_read_stats(session->recorder, stats);
+	return record_outputs_save(outputs, profile, title, stats);
+}
+
+static int record(const struct record_options *options)
+{
+	AUTO(record_outputs) outputs = { 0 };
+	AUTO(session) session = SESSION_OF(options);
+	struct recorder_stats stats;
+	bool recorded, saved;
+	int status;
+
+	if (cli_error(record_outputs_open(&outputs, options)))
+		return EXIT_OWN_FAILURE;
+	if (cli_error(session_begin(&session, outputs.use_stdout)))
+		return session.command.ended ? session.command.status : EXIT_OWN_FAILURE;
+	recorded = !cli_error(session_record(&session));
+	saved = save(&session, &outputs, &stats);
+	cli_finish_warnings();
+	if (!options->quiet)
+		summary_print(&stats, session_elapsed(&session), &outputs);
+	status = session_finish(&session);
+	return recorded && saved ? status : EXIT_OWN_FAILURE;
+}
+
+int record_main(int argc, char **argv)
+{
+	AUTO(record_options) options = { 0 };
+	struct error *error = record_options_parse(&options, argc, argv);
+
+	if (error) {
+		cli_usage_error("record", error);
+		return EXIT_OWN_FAILURE;
+	}
+	if (options.help) {
+		record_options_print_help(stdout);
+		return EXIT_SUCCESS;
+	}
+	return record(&options);
+}

@@ -1,0 +1,29 @@
+/* The command line of `unspool record`. */
+#pragma once
+
+#include <stdio.h>
+
+#include "capture/recorder.h"
+#include "cli/cli.h"
+
+struct record_options {
+	enum target_kind target;
+	char **command; /* For TARGET_COMMAND; ends in NULL. */
+	struct id_list targets;
+	bool no_children;
+	uint32_t frequency;
+	uint64_t delay, duration; /* Nanoseconds. A duration of 0 is no limit. */
+	VECTOR(const char *) paths;
+	const char *stats_path;
+	bool quiet, help;
+};
+
+/* Every error is one of usage. The options point into `argv`. */
+MUST_CHECK struct error *record_options_parse(struct record_options *options, int argc,
+					      char **argv);
+void record_options_deinit(struct record_options *options);
+
+void record_options_print_help(FILE *stream);
+
+/* What is recorded, for a page's title: the command line, or the ids. NULL if out of memory. */
+char *record_options_title(const struct record_options *options);

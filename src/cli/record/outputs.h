@@ -1,0 +1,29 @@
+/* The files that a recording is saved to. */
+#pragma once
+
+#include "base/output.h"
+#include "cli/record/options.h"
+#include "views/view.h"
+
+struct record_output {
+	struct output file;
+	bool is_stats; /* Otherwise it is the profile, in `format`. */
+	enum view_format format;
+	bool saved;
+};
+
+struct record_outputs {
+	VECTOR(struct record_output) list;
+	bool use_stdout;
+};
+
+MUST_CHECK struct error *record_outputs_open(struct record_outputs *outputs,
+					     const struct record_options *options);
+void record_outputs_deinit(struct record_outputs *outputs);
+
+/*
+ * Saves all that can be saved, prints why the others failed, and returns whether none did.
+ * Without a profile, only the statistics are saved.
+ */
+bool record_outputs_save(struct record_outputs *outputs, const struct profile *profile,
+			 const char *title, const struct recorder_stats *stats);

@@ -1,0 +1,42 @@
+/* The course of one recording in time: its start, what ends it, and what becomes of a command. */
+#pragma once
+
+#include "cli/record/targets.h"
+#include "process/launch.h"
+
+enum session_end {
+	END_NOT_YET,
+	END_TARGET,
+	END_DURATION,
+	END_SIGNAL,
+};
+
+struct session {
+	const struct record_options *options;
+	struct launch command;
+	struct targets targets;
+	struct recorder *recorder;
+	int signals; /* A signalfd. */
+
+	uint64_t start_due;	   /* When --delay is over. */
+	uint64_t started, stopped; /* When sampling did; zero until then. */
+	enum session_end end;
+	int signal;		   /* The first that asked us to stop. */
+	bool signal_from_terminal; /* Then the command has had it too. */
+};
+
+#define SESSION_OF(record_options) \
+	((struct session){ .options = (record_options), .targets = NO_TARGETS, .signals = -1 })
+
+/* Readies the recorder and lets the command go. If this fails, nothing has been recorded. */
+MUST_CHECK struct error *session_begin(struct session *session, bool stdout_is_taken);
+void session_deinit(struct session *session);
+
+/* Records until the end, and stops the recorder. After a failure it still holds its samples. */
+MUST_CHECK struct error *session_record(struct session *session);
+
+/* The time spent sampling. */
+uint64_t session_elapsed(const struct session *session);
+
+/* Destroys the recorder, sees the command out, and returns the exit status. */
+int session_finish(struct session *session);
