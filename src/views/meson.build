@@ -1,3 +1,7 @@
 sources += files(
   'frames.c',
+  'html.c',
+  'html_tables.c',
 )
+
+subdir('page')
