@@ -1,7 +1,9 @@
 /* What the cases share. They count CPU time, so a busy machine does not cost them samples. */
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 
 /* A function that keeps its name and its own frame. */
@@ -53,4 +55,29 @@ static FRAME __attribute__((unused)) void burn(double seconds)
 {
 	FOR_CPU_SECONDS(seconds)
 		spin(200000);
+}
+
+/* The CPU time of this thread, and of the children that have been waited for. */
+INLINE double family_seconds(void)
+{
+	struct rusage children;
+
+	getrusage(RUSAGE_CHILDREN, &children);
+	return cpu_seconds() + (double)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) +
+	       (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) * 1e-6;
+}
+
+/* The file that the case's build line puts beside the program, as $OUT and `suffix`. */
+INLINE const char *beside(const char *program, const char *suffix)
+{
+	static char path[4096];
+
+	snprintf(path, sizeof path, "%s%s", program, suffix);
+	return path;
+}
+
+/* Mostly a spin that ends before a profiler can react; now and then, one that outlasts that. */
+INLINE int varied_rounds(void)
+{
+	return (long)(cpu_seconds() * 1e6) % 16 ? 1000000 : 40000000;
 }

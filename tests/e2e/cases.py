@@ -20,7 +20,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from stacks import Stack, assert_share, describe
+from stacks import Stack, assert_share, describe, total
 
 TESTS = Path(__file__).resolve().parents[1]
 CASES = TESTS / "cases"
@@ -51,6 +51,7 @@ class Case:
 
     def judge(self, stacks: Sequence[Stack]) -> None:
         """Fails unless the stacks are as the header says."""
+        assert total(stacks), "no samples"
         for name in self.header.get("forbid", "").split():
             invented = [s for s in stacks if s.holds(name)]
             assert not invented, f"{name} never ran:{describe(invented)}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 TRUNCATED = "[truncated]"
 ROOT = re.compile(r"(_start|_dl_start\w*|_*clone3?|runtime\.goexit.*)(@.*)?")
+LIBC_START = re.compile(r"__libc_start_main\w*(@.*)?")
 # A task inside exec or exit has no user stack to find.
 USER_STACK_GONE = {"do_exit_[k]", "bprm_execve_[k]"}
 
@@ -42,7 +43,11 @@ class Stack:
     @property
     def whole(self) -> bool:
         """Whether it starts at a thread's first frame, and does not merely claim to."""
-        return not self.truncated and bool(self.frames and ROOT.fullmatch(self.frames[0]))
+        if self.truncated or not self.frames:
+            return False
+        # In a stripped program, the frame that calls libc's start-up has no name.
+        return bool(ROOT.fullmatch(self.frames[0]) or (
+            "+0x" in self.frames[0] and any(map(LIBC_START.fullmatch, self.frames[1:2]))))
 
     @property
     def has_user_stack(self) -> bool:

@@ -1,0 +1,144 @@
+"""Recording under Debian's kernels, whose verifiers differ. One boot runs all checks of a kernel.
+
+To add a check, write a function that prepares its directory and returns a Check, and list it in
+CHECKS. The guest sees that directory at the same path, and the host's /usr.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from cases import CASES, Case
+from harness import ROOT, UNSPOOL, Recording
+from stacks import assert_share
+
+KERNELS = ["6.1", "6.12"]
+HZ = 199  # An emulated walk is slow.
+LEAST_SAMPLES = 40
+
+
+@dataclass
+class Check:
+    script: str  # Shell. `record ARGUMENT...` in it makes the recording, in the check's directory.
+    verify: Callable[[Recording], None]
+
+
+Prepare = Callable[[Path], Check]
+
+
+def of_case(name: str, script: str = "record -- {}", seconds: float = 1) -> Prepare:
+    def prepare(directory: Path) -> Check:
+        case = Case(CASES / f"{name}.c", directory)
+
+        def verify(recording: Recording) -> None:
+            # Under emulation, start-up takes a share of the time that it never would otherwise.
+            case.judge([s for s in recording.stacks if s.truncated or s.holds("main")
+                        or s.holds("start_thread")])
+            assert_share([s for s in recording.stacks if s.has_user_stack], 0.97,
+                         lambda s: s.whole, "are whole")
+
+        return Check(script.format(shlex.join(case.command(seconds))), verify)
+
+    return prepare
+
+
+def sqlite(directory: Path) -> Check:
+    (directory / "query.sql").write_text(
+        "with recursive c(x) as (select 1 union all select x + 1 from c where x < 100000)"
+        "select count(distinct hex(randomblob(8))) from c;")
+
+    def verify(recording: Recording) -> None:
+        stacks = [stack for stack in recording.stacks if stack.has_user_stack]
+        assert_share(stacks, 0.97, lambda s: s.whole, "are whole")
+        assert_share(stacks, 0.5, lambda s: s.holds("sqlite3_step", "...", "sqlite3VdbeExec"),
+                     "run the query")
+        assert recording.stats["walked_in_kernel"] >= 0.5 * recording.stats["samples"]
+
+    return Check("record -- sqlite3 :memory: <query.sql", verify)
+
+
+CHECKS: dict[str, Prepare] = {
+    "sqlite": sqlite,
+    "asm_cfa_expr": of_case("asm_cfa_expr"),
+    "deep_recursion": of_case("deep_recursion"),
+    "rare_expression": of_case("rare_expression"),
+    "signal_altstack": of_case("signal_altstack"),
+    "system_calls": of_case("system_calls"),
+    "threads": of_case("threads"),
+    "attached": of_case("big_frame", "{} & record -d 2 -p $!; status=$?; kill $!; exit $status",
+                        seconds=60),
+}
+
+
+class Guest:
+    """What one boot left behind."""
+
+    def __init__(self, kernel: str, directory: Path) -> None:
+        self._directory = directory
+        self._checks = {}
+        shutil.copy(UNSPOOL, directory / "unspool")
+        options = shlex.join(["-F", str(HZ), *Recording.options(Path())])
+        lines = ["uname -r >release", f'record() {{ ../unspool record {options} "$@"; }}']
+        for name, prepare in CHECKS.items():
+            (directory / name).mkdir()
+            check = self._checks[name] = prepare(directory / name)
+            lines.append(f"(cd {name} && {{ {check.script}\n}}) >{name}/log 2>&1")
+            lines.append(f"echo $? >{name}/status")
+        (directory / "checks.sh").write_text("\n".join(lines) + "\n")
+        self._boot = subprocess.run(
+            [ROOT / "scripts/guest-run", "--kernel", kernel, "--", "sh", "checks.sh"],
+            cwd=directory, env={"GUEST_RUN_TIMEOUT": "600", **os.environ},
+            capture_output=True, text=True, errors="replace")
+
+    def _read(self, name: str) -> str:
+        path = self._directory / name
+        assert path.exists(), f"the guest did not write {name}: {self._boot.stderr}"
+        return path.read_text(errors="replace").strip()
+
+    @property
+    def release(self) -> str:
+        return self._read("release")
+
+    def recording(self, name: str) -> Recording:
+        status, log = self._read(f"{name}/status"), self._read(f"{name}/log")
+        assert status == "0", log
+        return Recording.read(self._directory / name, stderr=log)
+
+    def verify(self, name: str) -> None:
+        recording = self.recording(name)
+        assert recording.stats["samples"] >= LEAST_SAMPLES, recording.stats
+        self._checks[name].verify(recording)
+
+
+@pytest.fixture(scope="module")
+def guests(request: pytest.FixtureRequest,
+           tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, "Future[Guest]"]]:
+    """Boots, side by side, the kernels that the chosen tests ask for. Each takes one core."""
+    specs = (getattr(item, "callspec", None) for item in request.session.items)
+    kernels = {spec.params["kernel"] for spec in specs if spec and "kernel" in spec.params}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        yield {k: pool.submit(Guest, k, tmp_path_factory.mktemp("guest")) for k in kernels}
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_verifier_accepts_the_programs(kernel: str, guests: dict[str, "Future[Guest]"],
+                                       capsys: pytest.CaptureFixture[str]) -> None:
+    guest = guests[kernel].result()
+    assert guest.release.startswith(f"{kernel}.")
+    count = guest.recording("sqlite").stats["verified_instructions"]
+    with capsys.disabled():
+        print(f"\nLinux {guest.release} verified {count} instructions")
+    assert count > 0
+
+
+@pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_recording(kernel: str, name: str, guests: dict[str, "Future[Guest]"]) -> None:
+    guests[kernel].result().verify(name)
