@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/debug_file.h"
+#include "symbols/demangle.h"
 
 /* Its strings last until the namer's next lookup. */
 struct named_frame {
@@ -15,6 +16,7 @@ struct named_frames {
 	const struct named_frame *frames; /* Innermost first; all but the last are inlined. */
 	size_t count;			  /* At least 1. */
 	bool has_symbol;		  /* False for "file+0xADDRESS". */
+	const char *module;		  /* For kernel code: its module, or "bpf"; else NULL. */
 };
 
 struct namer;
@@ -22,14 +24,21 @@ struct namer;
 /*
  * `elf` must outlive the namer, and the last part of its name is the "file" of nameless frames.
  * Damage to a symbol table or debug file is a warning, and costs only the names that it held.
+ * Lookups can warn too, so the context of `warnings` must also outlive the namer.
  */
 MUST_CHECK struct error *namer_create(const struct elf_file *elf, const struct debug_search *search,
 				      const struct warnings *warnings, struct namer **namer);
-/* From a file in the format of /proc/kallsyms. */
+/*
+ * From a file in the format of /proc/kallsyms. If that cannot be read or hides its addresses, there
+ * is a warning, and every frame is "kernel+0xADDRESS".
+ */
 MUST_CHECK struct error *namer_create_kernel(const char *kallsyms_path,
 					     const struct warnings *warnings, struct namer **namer);
 void namer_destroy(struct namer *namer);
 DEFINE_AUTO_PTR(namer)
+
+/* A new namer gives DEMANGLE_SHORT. */
+void namer_set_form(struct namer *namer, enum demangle_form form);
 
 /* `address` lies inside an instruction: for a return address, pass one less. */
 MUST_CHECK struct error *namer_lookup(struct namer *namer, uint64_t address,

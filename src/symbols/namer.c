@@ -1,0 +1,119 @@
+#include "symbols/namer.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "symbols/functions.h"
+#include "symbols/kallsyms.h"
+
+struct namer {
+	const char *file_name;
+	struct function_index *functions; /* NULL for the kernel. */
+	struct elf_symbols kernel_symbols;
+	enum demangle_form form;
+	/* The last result, and the strings made for it. */
+	struct named_frame frame;
+	char *name, *linkage_name;
+};
+
+struct error *namer_create(const struct elf_file *elf, const struct debug_search *search,
+			   const struct warnings *warnings, struct namer **result)
+{
+	AUTO_PTR(namer) namer = calloc(1, sizeof(*namer));
+	const char *slash = strrchr(elf->name, '/');
+
+	if (!namer)
+		return error_no_memory();
+	namer->file_name = slash ? slash + 1 : elf->name;
+	TRY(function_index_create(elf, search, warnings, &namer->functions));
+	*result = TAKE(namer);
+	return NULL;
+}
+
+struct error *namer_create_kernel(const char *kallsyms_path, const struct warnings *warnings,
+				  struct namer **result)
+{
+	struct namer *namer = calloc(1, sizeof(*namer));
+
+	if (!namer)
+		return error_no_memory();
+	namer->file_name = "kernel";
+	warn_of(warnings, error_prefix(kallsyms_read(kallsyms_path, &namer->kernel_symbols),
+				       "kernel frames have no names"));
+	*result = namer;
+	return NULL;
+}
+
+void namer_destroy(struct namer *namer)
+{
+	if (!namer)
+		return;
+	function_index_destroy(namer->functions);
+	elf_symbols_deinit(&namer->kernel_symbols);
+	free(namer->name);
+	free(namer->linkage_name);
+	free(namer);
+}
+
+void namer_set_form(struct namer *namer, enum demangle_form form)
+{
+	namer->form = form;
+}
+
+PRINTF_LIKE(2) static struct error *replace_text(char **text, const char *format, ...)
+{
+	va_list arguments;
+	int size;
+
+	free(*text);
+	va_start(arguments, format);
+	size = vasprintf(text, format, arguments);
+	va_end(arguments);
+	if (size >= 0)
+		return NULL;
+	*text = NULL;
+	return error_no_memory();
+}
+
+static struct error *name_frame(struct namer *namer, const struct found_function *found)
+{
+	const char *suffix = found->is_plt_stub ? "@plt" : "";
+	AUTO_FREE char *demangled = NULL;
+
+	if (!found->symbol)
+		return replace_text(&namer->name, "%s+0x%" PRIx64, namer->file_name, found->start);
+	TRY(demangle(found->symbol, namer->form, &demangled));
+	if (demangled) {
+		TRY(replace_text(&namer->linkage_name, "%s%s", found->symbol, suffix));
+		namer->frame.linkage_name = namer->linkage_name;
+	}
+	return replace_text(&namer->name, "%s%s", demangled ? demangled : found->symbol, suffix);
+}
+
+struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_frames *result)
+{
+	struct found_function found = { .start = address };
+	const char *module = "";
+
+	if (namer->functions) {
+		found = function_index_find(namer->functions, address);
+	} else {
+		const struct elf_symbol *symbol = kallsyms_find(&namer->kernel_symbols, address);
+
+		if (symbol) {
+			found.symbol = symbol->name;
+			module = kallsyms_module(symbol);
+		}
+	}
+	namer->frame = (struct named_frame){ 0 };
+	TRY(name_frame(namer, &found));
+	namer->frame.name = namer->name;
+	*result = (struct named_frames){
+		.frames = &namer->frame,
+		.count = 1,
+		.has_symbol = found.symbol,
+		.module = *module ? module : NULL,
+	};
+	return NULL;
+}
