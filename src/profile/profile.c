@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
-
 /* Parts are interned by their bytes. */
 _Static_assert(sizeof(struct profile_mapping) == 40, "a mapping has padding");
 _Static_assert(sizeof(struct profile_label) == 16, "a label has padding");
@@ -47,6 +45,7 @@ void profile_destroy(struct profile *profile)
 	intern_deinit(&profile->functions);
 	intern_deinit(&profile->label_sets);
 	intern_deinit(&profile->location_index);
+	map_deinit(&profile->label_units);
 	map_deinit(&profile->stack_index);
 	map_deinit(&profile->sample_index);
 	free(profile->locations.items);
@@ -192,6 +191,15 @@ struct error *profile_add_labels(struct profile *profile, const struct profile_l
 				 size_t count, uint32_t *id)
 {
 	return intern_add(&profile->label_sets, labels, count * sizeof *labels, id);
+}
+
+struct error *profile_set_label_unit(struct profile *profile, uint32_t key, uint32_t unit)
+{
+	struct map_entry *entry;
+
+	TRY(map_enter(&profile->label_units, key, &entry));
+	entry->number = unit;
+	return NULL;
 }
 
 const struct profile_label *profile_find_label(const struct profile *profile, uint32_t labels,

@@ -83,6 +83,7 @@ struct profile {
 	VECTOR(struct profile_stack) stacks;
 	VECTOR(struct profile_sample) samples;
 	VECTOR(int64_t) values;
+	struct map label_units; /* From the key of numeric labels to their unit, both strings. */
 	struct intern location_index;
 	struct map stack_index, sample_index;
 
@@ -118,6 +119,8 @@ MUST_CHECK struct error *profile_add_labels(struct profile *profile,
 					    const struct profile_label *labels, size_t count,
 					    uint32_t *id);
 
+MUST_CHECK struct error *profile_set_label_unit(struct profile *profile, uint32_t key,
+						uint32_t unit);
 MUST_CHECK struct error *profile_add_comment(struct profile *profile, const char *text);
 
 /*

@@ -107,3 +107,17 @@ const char *frame_base_name(const char *path)
 
 	return slash && slash[1] ? slash + 1 : path;
 }
+
+const char *frame_suffix(enum frame_kind kind)
+{
+	switch (kind) {
+	case FRAME_KERNEL:
+		return "_[k]";
+	case FRAME_INLINED:
+		return "_[i]";
+	case FRAME_MANAGED:
+		return "_[j]";
+	default:
+		return "";
+	}
+}

@@ -52,3 +52,6 @@ const char *sample_comm(const struct profile *profile, const struct profile_samp
 
 /* What follows the last '/' of a path. */
 const char *frame_base_name(const char *path);
+
+/* What text views put after a name: "_[k]", "_[i]", "_[j]" or "". */
+const char *frame_suffix(enum frame_kind kind);

@@ -1,5 +1,8 @@
 sources += files(
+  'folded.c',
   'frames.c',
+  'top.c',
+  'view.c',
   'html.c',
   'html_tables.c',
 )
