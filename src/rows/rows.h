@@ -30,7 +30,33 @@ void row_set_deinit(struct row_set *set);
 MUST_CHECK struct error *row_set_add(struct row_set *set, uint64_t start, uint64_t end,
 				     const struct rule *rule, bool starts_function);
 
-/* Sorts the rows and leaves none overlapping. Lookups and consumers need this done. */
+static inline uint64_t row_end(const struct row *row)
+{
+	return row->start + row->size;
+}
+
+/* The same, for a rule that already has its number in `set`. `size` is not 0. */
+static inline MUST_CHECK struct error *row_set_append(struct row_set *set, uint64_t start,
+						      uint32_t size, uint32_t rule,
+						      bool starts_function)
+{
+	if (!starts_function && set->rows.count) {
+		struct row *last = &set->rows.items[set->rows.count - 1];
+
+		if (last->rule == rule && row_end(last) == start &&
+		    size <= UINT32_MAX - last->size) {
+			last->size += size;
+			return NULL;
+		}
+	}
+	return VECTOR_PUSH(&set->rows,
+			   (struct row){ start, size, rule & INT32_MAX, starts_function });
+}
+
+/*
+ * Sorts the rows and leaves none overlapping: a row ends where the next starts.
+ * Lookups and consumers need this done.
+ */
 MUST_CHECK struct error *row_set_finish(struct row_set *set);
 
 /* Adds to `set` the parts of `other`'s rows that `set` does not cover. Both are finished. */
@@ -41,6 +67,13 @@ const struct row *row_set_find(const struct row_set *set, uint64_t address);
 static inline const struct rule *row_set_rule(const struct row_set *set, uint32_t rule)
 {
 	return intern_data(&set->rules, rule);
+}
+
+/* The expression that a rule's `offset` names. */
+static inline struct bytes row_set_expression(const struct row_set *set, int64_t number)
+{
+	return (struct bytes){ intern_data(&set->expressions, (uint32_t)number),
+			       intern_size(&set->expressions, (uint32_t)number) };
 }
 
 /* For people: "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". Cut short if it does not fit. */

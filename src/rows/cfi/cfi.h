@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/file.h"
+#include "rows/cfi/section.h"
 #include "rows/rows.h"
 
 struct function_range {
@@ -24,6 +25,10 @@ MUST_CHECK struct error *cfi_read_eh_frame(const struct elf_file *elf, struct ro
 /* The same for .debug_frame. */
 MUST_CHECK struct error *cfi_read_debug_frame(const struct elf_file *elf, struct row_set *rows,
 					      const struct warnings *warnings);
+
+/* The same for bytes from anywhere. */
+MUST_CHECK struct error *cfi_read_section(const struct cfi_section *section, struct row_set *rows,
+					  const struct warnings *warnings);
 
 /* The bounds of every FDE in either section, without running their instructions. */
 MUST_CHECK struct error *cfi_read_functions(const struct elf_file *elf,

@@ -1,0 +1,145 @@
+#include "rows/rows.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/numbers.h"
+
+void row_set_deinit(struct row_set *set)
+{
+	VECTOR_DEINIT(&set->rows);
+	intern_deinit(&set->rules);
+	intern_deinit(&set->expressions);
+}
+
+struct error *row_set_add(struct row_set *set, uint64_t start, uint64_t end,
+			  const struct rule *rule, bool starts_function)
+{
+	uint32_t id;
+
+	if (end <= start)
+		return NULL;
+	if (end - start > UINT32_MAX)
+		return error_new("the row at %#" PRIx64 " covers 4 GiB or more", start);
+	TRY(intern_add(&set->rules, rule, sizeof *rule, &id));
+	return row_set_append(set, start, (uint32_t)(end - start), id, starts_function);
+}
+
+static bool is_finished(const struct row_set *set)
+{
+	for (size_t i = 1; i < set->rows.count; i++)
+		if (set->rows.items[i].start < row_end(&set->rows.items[i - 1]))
+			return false;
+	return true;
+}
+
+/* Of rows with one start, the last in this order survives: the longest, then the oldest rule. */
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+
+	if (a->start != b->start)
+		return COMPARE(a->start, b->start);
+	if (a->size != b->size)
+		return COMPARE(a->size, b->size);
+	return COMPARE(b->rule, a->rule);
+}
+
+struct error *row_set_finish(struct row_set *set)
+{
+	size_t kept = 0;
+
+	if (is_finished(set))
+		return NULL;
+	VECTOR_SORT(&set->rows, compare_rows);
+	for (size_t i = 0; i < set->rows.count; i++) {
+		struct row row = set->rows.items[i];
+
+		if (i + 1 < set->rows.count)
+			row.size =
+				(uint32_t)MIN(row.size, set->rows.items[i + 1].start - row.start);
+		if (row.size)
+			set->rows.items[kept++] = row;
+	}
+	set->rows.count = kept;
+	return NULL;
+}
+
+static struct error *import_expression(struct row_set *set, const struct row_set *other,
+				       int64_t number, uint32_t *id)
+{
+	struct bytes expression = row_set_expression(other, number);
+
+	return intern_add(&set->expressions, expression.data, expression.size, id);
+}
+
+static struct error *import_value(struct row_set *set, const struct row_set *other,
+				  struct value_rule *value)
+{
+	uint32_t id;
+
+	if (value->kind != VALUE_EXPRESSION && value->kind != VALUE_EXPRESSION_LOAD)
+		return NULL;
+	TRY(import_expression(set, other, value->offset, &id));
+	value->offset = (int32_t)id;
+	return NULL;
+}
+
+/* Each set numbers its own rules and expressions. */
+static struct error *import_rule(struct row_set *set, const struct row_set *other, uint32_t number,
+				 uint32_t *id)
+{
+	struct rule rule = *row_set_rule(other, number);
+
+	if (rule.cfa.kind == CFA_EXPRESSION) {
+		TRY(import_expression(set, other, rule.cfa.offset, id));
+		rule.cfa.offset = *id;
+	}
+	TRY(import_value(set, other, &rule.ra));
+	for (size_t i = 0; i < RULE_REGISTERS; i++)
+		TRY(import_value(set, other, &rule.registers[i]));
+	return intern_add(&set->rules, &rule, sizeof rule, id);
+}
+
+struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other)
+{
+	AUTO(row_set) merged = { 0 };
+	uint64_t covered = 0;
+	size_t next = 0;
+
+	if (!other->rows.count)
+		return NULL;
+	VECTOR_EACH(filler, &other->rows) {
+		while (MAX(covered, filler->start) < row_end(filler)) {
+			const struct row *own =
+				next < set->rows.count ? &set->rows.items[next] : NULL;
+			uint64_t start = MAX(covered, filler->start);
+			uint32_t id;
+
+			if (own && own->start <= start) {
+				TRY(VECTOR_PUSH(&merged.rows, *own));
+				covered = row_end(own);
+				next++;
+				continue;
+			}
+			covered = own ? MIN(own->start, row_end(filler)) : row_end(filler);
+			TRY(import_rule(set, other, filler->rule, &id));
+			TRY(row_set_append(&merged, start, (uint32_t)(covered - start), id,
+					   filler->starts_function && start == filler->start));
+		}
+	}
+	for (; next < set->rows.count; next++)
+		TRY(VECTOR_PUSH(&merged.rows, set->rows.items[next]));
+	free(set->rows.items);
+	set->rows = merged.rows;
+	merged.rows.items = NULL;
+	return NULL;
+}
+
+const struct row *row_set_find(const struct row_set *set, uint64_t address)
+{
+	size_t count = VECTOR_UPPER_BOUND(&set->rows, start, address);
+	const struct row *row = count ? &set->rows.items[count - 1] : NULL;
+
+	return row && address - row->start < row->size ? row : NULL;
+}
