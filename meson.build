@@ -7,6 +7,7 @@ add_project_arguments('-D_GNU_SOURCE', '-DUNSPOOL_VERSION="@0@"'.format(meson.pr
 
 subdir('src')
 subdir('tests')
+subdir('bench')
 
 if cli_sources.length() > 0
   executable('unspool', cli_sources, c_args: strict, dependencies: core_dependency)
