@@ -77,13 +77,13 @@ void summary_print(const struct recorder_stats *stats, uint64_t elapsed,
 {
 	if (stats->samples || stats->lost)
 		cli_note("%" PRIu64
-			 " sample%s in %.1f s: %.1f%% whole, %.1f%% walked in the kernel, "
+			 " sample%s in %.2f s: %.1f%% whole, %.1f%% walked in the kernel, "
 			 "%" PRIu64 " lost",
 			 stats->samples, plural(stats->samples), seconds(elapsed),
 			 percent(stats->whole, stats->samples),
 			 percent(stats->walked_in_kernel, stats->samples), stats->lost);
 	else if (elapsed)
-		cli_note("0 samples in %.1f s: the target was not on a CPU when any was due",
+		cli_note("0 samples in %.2f s: the target was not on a CPU when any was due",
 			 seconds(elapsed));
 	else
 		cli_note("0 samples: the recording ended before --delay was over");
