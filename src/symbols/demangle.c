@@ -132,7 +132,6 @@ static bool put_short_leaf(struct output *output, struct demangle_component *par
 }
 
 /* From the tree, because in the text a "<" or "(" could as well belong to an operator. */
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX.
 static bool put_short(struct output *output, struct demangle_component *part, unsigned depth)
 {
 	struct demangle_component *left, *right;
@@ -184,7 +183,6 @@ static bool put_short(struct output *output, struct demangle_component *part, un
 }
 
 /* Whether the tree, with its shared parts written out, has fewer parts than `budget`. */
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX.
 static bool fits(const struct demangle_component *part, unsigned depth, size_t *budget)
 {
 	for (struct demangle_component *right; part && !is_leaf(part); part = right) {
