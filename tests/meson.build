@@ -2,6 +2,11 @@ cmocka = dependency('cmocka', required: false)
 
 # Each is tests/unit/NAME_test.c.
 unit_tests = [
+  'demangle',
+  'kallsyms',
+  'namer',
+  'open',
+  'plt',
 ]
 
 if cmocka.found()

@@ -174,9 +174,9 @@ static bool put_short(struct output *output, struct demangle_component *part, un
 	case DEMANGLE_COMPONENT_CTOR:
 	case DEMANGLE_COMPONENT_DEFAULT_ARG:
 		return put_short(output, left, depth);
-	case DEMANGLE_COMPONENT_UNARY: /* operator"" _km */
-		return left && is_leaf(left) && put_short_leaf(output, left) &&
-		       put_short(output, right, depth);
+	case DEMANGLE_COMPONENT_UNARY: /* In a name, only a literal operator. */
+		put(output, "operator\"\" ");
+		return put_short(output, right, depth);
 	default:
 		return false;
 	}

@@ -54,7 +54,9 @@ static void stubs_of_every_linker_are_named(void **state)
 	for (size_t i = 0; i < ARRAY_COUNT(commands); i++) {
 		SHELL("%s -shared -fPIC -nostdlib calls.c -o calls.so && cp calls.so bare.so",
 		      commands[i]);
-		assert_calls_are_named("calls.so", "calls.so", ARRAY_COUNT(callees));
+		/* For arm64, clang calls the indirect function through a register. */
+		assert_calls_are_named("calls.so", "calls.so",
+				       ARRAY_COUNT(callees) - !!strstr(commands[i], "aarch64"));
 		drop_section_headers("bare.so", true);
 		assert_calls_are_named("calls.so", "bare.so", 2);
 	}
