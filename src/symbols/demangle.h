@@ -6,7 +6,7 @@
 enum demangle_form {
 	/*
 	 * "std::vector<>::push_back": no parameters, return type, ABI tags, template arguments or
-	 * hashes. A suffix that tells a part or copy of a function, such as ".cold", stays.
+	 * hashes. The suffix of a part or copy of a C++ function, such as ".cold", stays.
 	 */
 	DEMANGLE_SHORT,
 	/* All that c++filt prints. */

@@ -45,14 +45,13 @@ static void stubs_of_every_linker_are_named(void **state)
 		"gcc -fuse-ld=lld -fcf-protection -Wl,-z,force-ibt",
 		"gcc -fuse-ld=mold",
 		"clang -fuse-ld=lld --target=aarch64-linux-gnu",
-		"clang -fuse-ld=lld --target=aarch64-linux-gnu -mbranch-protection=standard "
-		"-Wl,-z,pac-plt",
+		"clang -fuse-ld=lld --target=aarch64-linux -mbranch-protection=bti -Wl,-z,pac-plt",
 	};
 
 	(void)state;
 	write_text("calls.c", program);
 	for (size_t i = 0; i < ARRAY_COUNT(commands); i++) {
-		SHELL("%s -shared -fPIC -nostdlib calls.c -o calls.so && cp calls.so bare.so",
+		SHELL("%s -shared -fPIC -nostdlib calls.c -o calls.so 2>&1 && cp calls.so bare.so",
 		      commands[i]);
 		/* For arm64, clang calls the indirect function through a register. */
 		assert_calls_are_named("calls.so", "calls.so",
