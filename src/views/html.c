@@ -112,7 +112,7 @@ static void write_data(FILE *stream, const struct html_tables *tables, const cha
 	write_table(stream, "frames", &tables->frames,
 		    (const char *[]){ "func", "inlined", "file", "line", NULL });
 	write_table(stream, "threads", &tables->threads,
-		    (const char *[]){ "process", "pid", "name", "tid", NULL });
+		    (const char *[]){ "process", "pid", "name", "tid", "truncated", NULL });
 	write_stacks(stream, &tables->stacks);
 	write_samples(stream, tables);
 	putc('}', stream);

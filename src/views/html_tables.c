@@ -122,6 +122,7 @@ static struct error *add_sample(struct builder *builder, const struct profile_sa
 	const struct profile *profile = builder->profile;
 	struct html_tables *tables = builder->tables;
 	uint32_t process = label_of(profile, source, LABEL_PROCESS).text;
+	uint32_t reason = label_of(profile, source, LABEL_TRUNCATED).text;
 	const char *comm = sample_comm(profile, source);
 	struct html_thread thread = {
 		.pid = (uint32_t)label_of(profile, source, LABEL_PID).number,
@@ -131,6 +132,7 @@ static struct error *add_sample(struct builder *builder, const struct profile_sa
 
 	TRY(add_string(tables, process ? profile_string(profile, process) : comm, &thread.process));
 	TRY(add_string(tables, comm, &thread.name));
+	TRY(add_string(tables, profile_string(profile, reason), &thread.truncated));
 	TRY(ADD_ROW(&tables->threads, thread, &sample.thread));
 	if (thread.process)
 		TRY(push_process(tables, thread.process, &sample.stack));

@@ -11,6 +11,7 @@ page_files = files(
   'tree.js',
   'layout.js',
   'palette.js',
+  'labels.js',
   'painter.js',
   'graph.js',
   'tooltip.js',

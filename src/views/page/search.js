@@ -2,14 +2,14 @@
 
 /** Case matters only if the pattern has a capital, escapes such as \S aside. */
 function compileSearch(pattern) {
-	const flags = /\p{Lu}/u.test(pattern.replace(/\\./g, '')) ? '' : 'i';
-	const plain = new RegExp(pattern.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), flags);
+  const flags = /\p{Lu}/u.test(pattern.replace(/\\./g, '')) ? '' : 'i';
+  const plain = new RegExp(pattern.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), flags);
 
-	try {
-		return { expression: new RegExp(pattern, flags), plain };
-	} catch {
-		return { expression: plain, plain };
-	}
+  try {
+    return { expression: new RegExp(pattern, flags), plain };
+  } catch {
+    return { expression: plain, plain };
+  }
 }
 
 /**
@@ -18,22 +18,22 @@ function compileSearch(pattern) {
  * expression, is a whole name, or matches nothing as an expression.
  */
 function findFunctions(pattern) {
-	if (!pattern)
-		return null;
-	const { expression, plain } = compileSearch(pattern);
-	const mark = (test) => Uint8Array.from(profile.functions.name,
-		(name, func) => func && test.test(profile.strings[name]) ? 1 : 0);
-	const marked = mark(profile.strings.includes(pattern) ? plain : expression);
+  if (!pattern)
+    return null;
+  const { expression, plain } = compileSearch(pattern);
+  const mark = (test) => Uint8Array.from(profile.functions.name,
+    (name, func) => func && test.test(profile.strings[name]) ? 1 : 0);
+  const marked = mark(profile.strings.includes(pattern) ? plain : expression);
 
-	return marked.includes(1) ? marked : mark(plain);
+  return marked.includes(1) ? marked : mark(plain);
 }
 
 function describeMatches(matches, weights) {
-	if (!matches)
-		return '';
-	const count = matches.reduce(
-		(sum, matched, func) => sum + (matched && weights.functionTotal[func] ? 1 : 0), 0);
+  if (!matches)
+    return '';
+  const count = matches.reduce(
+    (sum, matched, func) => sum + (matched && weights.functionTotal[func] ? 1 : 0), 0);
 
-	return !count ? 'No match' : `${formatShare(weights.holding(matches), weights.sum)} in ` +
-		`${formatCount(count)} ${count === 1 ? 'function' : 'functions'}`;
+  return !count ? 'No match' : `${formatShare(weights.holding(matches), weights.sum)} in ` +
+    `${formatCount(count)} ${count === 1 ? 'function' : 'functions'}`;
 }
