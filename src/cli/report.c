@@ -166,8 +166,8 @@ static struct error *read_inputs(const struct report_options *options, struct pr
 		TRY(error_prefix(profile_merge(*merged, profile), "%s", options->inputs[i]));
 	}
 	if (periods_differ && !options->view.value)
-		cli_note("the profiles were sampled at different rates, so their samples weigh "
-			 "differently; --value cpu shows time instead");
+		cli_note("the profiles were sampled at different rates, so a count of samples "
+			 "favours the faster; --value picks another measure");
 	return NULL;
 }
 
@@ -175,6 +175,7 @@ static struct error *report(struct report_options *options)
 {
 	AUTO(output) output = { 0 };
 	AUTO_PTR(profile) profile = NULL;
+	struct error *error;
 
 	TRY(output_open(&output, options->output));
 	if (isatty(fileno(output.stream))) {
@@ -184,7 +185,9 @@ static struct error *report(struct report_options *options)
 			options->view.limit = ROWS_ON_A_TERMINAL;
 	}
 	TRY(read_inputs(options, &profile));
-	TRY(view_write(profile, options->format, &options->view, output.stream));
+	error = view_write(profile, options->format, &options->view, output.stream);
+	if (error)
+		return ferror(output.stream) ? error_prefix(error, "%s", output.path) : error;
 	return output_commit(&output);
 }
 

@@ -1,6 +1,5 @@
 #include "profile/merge.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -112,19 +111,6 @@ static struct error *copy_labels(struct merger *merger, uint32_t *id)
 	return profile_add_labels(merger->into, merger->labels.items, count, id);
 }
 
-static const char *describe_values(const struct profile *profile, char *text, size_t size)
-{
-	size_t used = 0;
-
-	*text = '\0';
-	VECTOR_EACH(type, &profile->value_types) {
-		snprintf(text + used, size - used, "%s%s/%s", used ? ", " : "",
-			 profile_string(profile, type->name), profile_string(profile, type->unit));
-		used += strlen(text + used);
-	}
-	return text;
-}
-
 static struct error *merge_value_types(struct merger *merger)
 {
 	struct profile *into = merger->into;
@@ -143,8 +129,8 @@ static struct error *merge_value_types(struct merger *merger)
 	}
 	if (!equal)
 		return error_new("cannot merge a profile of %s into one of %s",
-				 describe_values(from, theirs, sizeof theirs),
-				 describe_values(into, ours, sizeof ours));
+				 profile_describe_values(from, theirs, sizeof theirs),
+				 profile_describe_values(into, ours, sizeof ours));
 	if (!is_first)
 		return NULL;
 	into->period_type = from->period_type;

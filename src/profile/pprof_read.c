@@ -171,7 +171,7 @@ static struct error *load_comment(struct loader *loader, uint64_t index)
 	text = profile_string(loader->profile, string);
 	version = strncmp(text, PPROF_VERSION_PREFIX, prefix_size) ? "" : text + prefix_size;
 	if (!*version || version[strspn(version, "0123456789")])
-		return VECTOR_PUSH(&loader->profile->comments, string);
+		return profile_add_comment(loader->profile, text);
 	if (strtoull(version, NULL, 10) > PPROF_FORMAT_VERSION)
 		return error_new(
 			"it has format version %.20s, and this unspool reads up to version "

@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Parts are interned by their bytes. */
@@ -48,6 +49,7 @@ void profile_destroy(struct profile *profile)
 	map_deinit(&profile->label_units);
 	map_deinit(&profile->stack_index);
 	map_deinit(&profile->sample_index);
+	map_deinit(&profile->comment_index);
 	free(profile->locations.items);
 	free(profile->lines.items);
 	free(profile->stacks.items);
@@ -69,14 +71,27 @@ struct error *profile_add_value_type(struct profile *profile, const char *name, 
 	return VECTOR_PUSH(&profile->value_types, type);
 }
 
+const char *profile_describe_values(const struct profile *profile, char *text, size_t size)
+{
+	size_t used = 0;
+
+	*text = '\0';
+	VECTOR_EACH(type, &profile->value_types) {
+		snprintf(text + used, size - used, "%s%s/%s", used ? ", " : "",
+			 profile_string(profile, type->name), profile_string(profile, type->unit));
+		used += strlen(text + used);
+	}
+	return text;
+}
+
 struct error *profile_add_comment(struct profile *profile, const char *text)
 {
 	uint32_t id;
 
 	TRY(profile_add_string(profile, text, &id));
-	VECTOR_EACH(comment, &profile->comments)
-		if (*comment == id)
-			return NULL;
+	if (map_find(&profile->comment_index, id))
+		return NULL;
+	TRY(map_put(&profile->comment_index, id, NULL));
 	return VECTOR_PUSH(&profile->comments, id);
 }
 

@@ -85,7 +85,7 @@ struct profile {
 	VECTOR(int64_t) values;
 	struct map label_units; /* From the key of numeric labels to their unit, both strings. */
 	struct intern location_index;
-	struct map stack_index, sample_index;
+	struct map stack_index, sample_index, comment_index;
 
 	VECTOR(struct profile_value_type) value_types;
 	uint32_t default_value_type; /* A string: the name of the one that views show, if any. */
@@ -102,6 +102,9 @@ DEFINE_AUTO_PTR(profile)
 /* Value types come before the first sample. */
 MUST_CHECK struct error *profile_add_value_type(struct profile *profile, const char *name,
 						const char *unit);
+
+/* For messages: "samples/count, cpu/nanoseconds", cut to fit. Returns `text`. */
+const char *profile_describe_values(const struct profile *profile, char *text, size_t size);
 
 /* Each of these gives the number of an equal part, if there is one already. */
 MUST_CHECK struct error *profile_add_string(struct profile *profile, const char *text,
@@ -121,6 +124,7 @@ MUST_CHECK struct error *profile_add_labels(struct profile *profile,
 
 MUST_CHECK struct error *profile_set_label_unit(struct profile *profile, uint32_t key,
 						uint32_t unit);
+/* A comment that is there already is not added again. */
 MUST_CHECK struct error *profile_add_comment(struct profile *profile, const char *text);
 
 /*

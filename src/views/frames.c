@@ -17,12 +17,14 @@ static struct error *choose_value(struct frame_table *table, const char *wanted)
 	const struct profile *profile = table->profile;
 	const char *preferred = profile_string(profile, profile->default_value_type);
 	const struct profile_value_type *type;
+	char known[200];
 
 	if (!profile->value_types.count)
 		return error_new("the profile has no value types");
 	if (wanted) {
 		if (!find_value_type(profile, wanted, &table->value_index))
-			return error_new("the profile has no value named %s", wanted);
+			return error_new("the profile has no value named %s; it has %s", wanted,
+					 profile_describe_values(profile, known, sizeof known));
 	} else if (!find_value_type(profile, preferred, &table->value_index) &&
 		   !find_value_type(profile, "samples", &table->value_index)) {
 		table->value_index = profile->value_types.count - 1;
