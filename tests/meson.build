@@ -2,6 +2,8 @@ cmocka = dependency('cmocka', required: false)
 
 # Each is tests/unit/NAME_test.c.
 unit_tests = [
+  'profile',
+  'text',
   'demangle',
   'kallsyms',
   'namer',

@@ -272,6 +272,12 @@ def test_profiles_of_every_release_open_whole(released: Path, tmp_path: Path) ->
     assert content_of(tmp_path / "copy.pb.gz") == content_of(released)
 
 
+def test_the_format_page_lists_every_truncation_reason() -> None:
+    outcomes = set(re.findall(r'X\(\w+, "(\w+)"', (ROOT / "src/walk/outcome.h").read_text()))
+    listed = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/format.md").read_text(), re.M))
+    assert outcomes - listed == {"whole"}
+
+
 @needs_go
 def test_go_pprof_agrees_and_its_rewrite_keeps_frame_kinds(tmp_path: Path) -> None:
     ours, theirs = tmp_path / "ours.pb.gz", tmp_path / "theirs.pb.gz"
