@@ -134,6 +134,18 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 	return choose_format(options);
 }
 
+static struct error *open_file(const char *path, FILE **stream)
+{
+	*stream = fopen(path, "re");
+	if (*stream)
+		return NULL;
+	if (errno == ENOENT && !strcmp(path, DEFAULT_PROFILE))
+		return error_new("there is no %s here; name a profile, or make one with "
+				 "`unspool record`",
+				 path);
+	return error_errno(errno, "cannot open %s", path);
+}
+
 static struct error *read_file(const char *path, struct profile **profile)
 {
 	struct error *error;
@@ -141,13 +153,7 @@ static struct error *read_file(const char *path, struct profile **profile)
 
 	if (!strcmp(path, "-"))
 		return error_prefix(pprof_read(stdin, profile), "standard input");
-	stream = fopen(path, "re");
-	if (!stream && errno == ENOENT && !strcmp(path, DEFAULT_PROFILE))
-		return error_new("there is no %s here; name a profile, or make one with "
-				 "`unspool record`",
-				 path);
-	if (!stream)
-		return error_errno(errno, "cannot open %s", path);
+	TRY(open_file(path, &stream));
 	error = pprof_read(stream, profile);
 	fclose(stream);
 	return error_prefix(error, "%s", path);

@@ -17,7 +17,7 @@ from pprof_file import Builder, content_of, field, message, strings_of
 
 RELEASED = sorted((ROOT / "tests/profiles").glob("*.pb.gz"))
 VERSION_1 = ROOT / "tests/profiles/version-1.pb.gz"
-APP = {"process": "app", "thread": "app", "pid": 10, "tid": 10}
+APP: dict[str, int | str] = {"process": "app", "thread": "app", "pid": 10, "tid": 10}
 needs_go = pytest.mark.skipif(not shutil.which("go"), reason="go is not installed")
 
 
@@ -264,7 +264,7 @@ def test_a_closed_pipe_is_quiet(form: str, large: Path) -> None:
         assert (process.communicate(timeout=TIMEOUT)[1], process.returncode) == ("", 0)
 
 
-@pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
+@pytest.mark.parametrize("released", RELEASED, ids=[path.name for path in RELEASED])
 def test_profiles_of_every_release_open_whole(released: Path, tmp_path: Path) -> None:
     expected = released.with_name(released.name.replace(".pb.gz", ".folded"))
     assert folded(released) == expected.read_text().splitlines()

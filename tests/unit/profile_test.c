@@ -1,30 +1,19 @@
 #include <errno.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 #include "base/numbers.h"
 #include "profile/gzip.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
 #include "views/view.h"
-
-static void succeed(struct error *error)
-{
-	if (error)
-		fail_msg("%s", error->message);
-}
+#include "workbench.h"
 
 static struct profile *new_profile(void)
 {
 	struct profile *profile = NULL;
 
-	succeed(profile_create(&profile));
-	succeed(profile_add_value_type(profile, "samples", "count"));
+	must(profile_create(&profile));
+	must(profile_add_value_type(profile, "samples", "count"));
 	return profile;
 }
 
@@ -32,7 +21,7 @@ static uint32_t add_string(struct profile *profile, const char *text)
 {
 	uint32_t id = 0;
 
-	succeed(profile_add_string(profile, text, &id));
+	must(profile_add_string(profile, text, &id));
 	return id;
 }
 
@@ -45,8 +34,8 @@ static uint32_t add_location(struct profile *profile, const char *path, enum fra
 					   .instance = instance };
 	uint32_t id = 0;
 
-	succeed(profile_add_mapping(profile, &mapping, &id));
-	succeed(profile_add_location(profile, id, address, &id));
+	must(profile_add_mapping(profile, &mapping, &id));
+	must(profile_add_location(profile, id, address, &id));
 	return id;
 }
 
@@ -61,17 +50,17 @@ static void name_location(struct profile *profile, uint32_t location, const char
 		};
 
 		lines[i].line = i + 1;
-		succeed(profile_add_function(profile, &function, &lines[i].function));
+		must(profile_add_function(profile, &function, &lines[i].function));
 	}
-	succeed(profile_name_location(profile, location, lines, strlen(letters)));
+	must(profile_name_location(profile, location, lines, strlen(letters)));
 }
 
 static void add_leaf_sample(struct profile *profile, uint32_t location, int64_t value)
 {
 	uint32_t stack = 0;
 
-	succeed(profile_add_stack(profile, 0, location, &stack));
-	succeed(profile_add_sample(profile, stack, 0, &value));
+	must(profile_add_stack(profile, 0, location, &stack));
+	must(profile_add_sample(profile, stack, 0, &value));
 }
 
 /* The same varied samples whatever `first` is, added in another order. */
@@ -81,8 +70,8 @@ static struct profile *varied_profile(uint32_t first)
 	struct profile *profile = new_profile();
 	uint32_t time = add_string(profile, "time");
 
-	succeed(profile_set_label_unit(profile, time, add_string(profile, "nanoseconds")));
-	succeed(profile_add_comment(profile, "a comment"));
+	must(profile_set_label_unit(profile, time, add_string(profile, "nanoseconds")));
+	must(profile_add_comment(profile, "a comment"));
 	for (uint32_t i = 0; i < 12; i++) {
 		uint32_t number = (first + i) % 12, stack = 0, labels = 0, location = 0;
 		struct profile_label set[] = {
@@ -92,17 +81,17 @@ static struct profile *varied_profile(uint32_t first)
 		};
 
 		if (number % 5 == 0) {
-			succeed(profile_add_truncation(profile, &location));
-			succeed(profile_add_stack(profile, 0, location, &stack));
+			must(profile_add_truncation(profile, &location));
+			must(profile_add_stack(profile, 0, location, &stack));
 		}
 		for (uint32_t place = number % 4; place < number; place += 3) {
 			location = add_location(profile, place % 2 ? "/bin/app" : "ext4",
 						place % 2 ? FRAME_NATIVE : FRAME_KERNEL, 0, place);
 			name_location(profile, location, names[place % ARRAY_COUNT(names)]);
-			succeed(profile_add_stack(profile, stack, location, &stack));
+			must(profile_add_stack(profile, stack, location, &stack));
 		}
-		succeed(profile_add_labels(profile, set, ARRAY_COUNT(set), &labels));
-		succeed(profile_add_sample(profile, stack, labels, &(int64_t){ number + 1 }));
+		must(profile_add_labels(profile, set, ARRAY_COUNT(set), &labels));
+		must(profile_add_sample(profile, stack, labels, &(int64_t){ number + 1 }));
 	}
 	return profile;
 }
@@ -122,7 +111,7 @@ static struct file view(const struct profile *profile, enum view_format format)
 	struct file file = { 0 };
 	FILE *stream = open_memstream(&file.data, &file.size);
 
-	succeed(view_write(profile, format, &(struct view_options){ 0 }, stream));
+	must(view_write(profile, format, &(struct view_options){ 0 }, stream));
 	assert_int_equal(fclose(stream), 0);
 	return file;
 }
@@ -150,7 +139,7 @@ static struct profile *saved_and_read(const struct profile *profile)
 	AUTO(file) file = view(profile, VIEW_PPROF);
 	struct profile *copy = NULL;
 
-	succeed(read_profile(file.data, file.size, &copy));
+	must(read_profile(file.data, file.size, &copy));
 	return copy;
 }
 
@@ -190,7 +179,7 @@ static void address_zero_in_no_mapping_is_a_location(void **state)
 	uint32_t location = 0;
 
 	(void)state;
-	succeed(profile_add_location(profile, 0, 0, &location));
+	must(profile_add_location(profile, 0, 0, &location));
 	assert_int_not_equal(location, 0);
 }
 
@@ -255,8 +244,8 @@ static void the_bytes_follow_from_the_content_alone(void **state)
 
 	(void)state;
 	name_location(reordered, add_location(reordered, "/unsampled", FRAME_NATIVE, 0, 1), "u");
-	succeed(profile_create(&merged));
-	succeed(profile_merge(merged, reordered));
+	must(profile_create(&merged));
+	must(profile_merge(merged, reordered));
 	assert_same_pprof(profile, reordered);
 	assert_same_pprof(profile, copy);
 	assert_same_pprof(profile, merged);
@@ -274,13 +263,13 @@ static void inflating_stops_at_the_limit(void **state)
 	struct error *error;
 
 	(void)state;
-	succeed(gzip_writer_init(&writer, stream));
+	must(gzip_writer_init(&writer, stream));
 	for (int i = 0; i < 3; i++)
 		gzip_write(&writer, zeros, sizeof zeros);
-	succeed(gzip_writer_finish(&writer));
+	must(gzip_writer_finish(&writer));
 	assert_int_equal(fclose(stream), 0);
 
-	succeed(inflate_file(file, 3 * sizeof zeros, &within));
+	must(inflate_file(file, 3 * sizeof zeros, &within));
 	assert_int_equal(within.bytes.count, 3 * sizeof zeros);
 	error = inflate_file(file, sizeof zeros, &beyond);
 	assert_string_equal(error ? error->message : "", "it holds more than the limit of 1 MiB");
@@ -301,8 +290,8 @@ static bool try_damaged(uint8_t *data, size_t size)
 		return false;
 	}
 	profile_destroy(saved_and_read(profile));
-	succeed(profile_create(&copy));
-	succeed(profile_merge(copy, profile));
+	must(profile_create(&copy));
+	must(profile_merge(copy, profile));
 	for (enum view_format format = VIEW_TOP; format < VIEW_PPROF; format++)
 		free(view(copy, format).data);
 	return true;
@@ -319,7 +308,7 @@ static void damage_to_any_byte_is_refused_or_harmless(void **state)
 	(void)state;
 	for (size_t size = 1; size < file.size; size++)
 		assert_false(try_damaged((uint8_t *)file.data, size));
-	succeed(inflate_file(file, PPROF_SIZE_LIMIT, &plain));
+	must(inflate_file(file, PPROF_SIZE_LIMIT, &plain));
 	VECTOR_EACH(byte, &plain.bytes) {
 		for (size_t i = 0; i < ARRAY_COUNT(flips); i++) {
 			*byte ^= flips[i];
