@@ -4,6 +4,13 @@ cmocka = dependency('cmocka', required: false)
 unit_tests = [
   'profile',
   'text',
+  'base',
+  'cfi_damage',
+  'cfi_expression',
+  'cfi_libdw',
+  'cfi_section',
+  'elf_file',
+  'rows',
   'demangle',
   'kallsyms',
   'namer',
