@@ -1,4 +1,5 @@
 cmocka = dependency('cmocka', required: false)
+libdw = dependency('libdw', required: false) # The oracle for ELF files and their rows.
 
 # Each is tests/unit/NAME_test.c.
 unit_tests = [
@@ -21,6 +22,6 @@ unit_tests = [
 if cmocka.found()
   foreach name : unit_tests
     executable(name + '_test', 'unit' / name + '_test.c', build_by_default: false,
-      dependencies: [core_dependency, cmocka])
+      dependencies: [core_dependency, cmocka, libdw])
   endforeach
 endif
