@@ -24,14 +24,14 @@ PRINTF_LIKE(2) static void put(struct description *out, const char *format, ...)
 	out->length += (size_t)MAX(length, 0);
 }
 
-static void put_register(struct description *out, uint8_t number)
+static void put_register(struct description *out, size_t number)
 {
 	if (number == RULE_BASE_CFA)
 		put(out, "cfa");
 	else if (number < out->arch->register_count)
 		put(out, "%s", out->arch->register_names[number]);
 	else
-		put(out, "reg%u", number);
+		put(out, "reg%zu", number);
 }
 
 static void put_offset(struct description *out, int64_t offset)
@@ -112,7 +112,7 @@ void rule_describe(const struct rule *rule, const struct arch *arch, char *text,
 	put_cfa(&out, &rule->cfa);
 	put(&out, " ra");
 	put_value(&out, &rule->ra);
-	for (uint8_t number = 0; number < RULE_REGISTERS; number++) {
+	for (size_t number = 0; number < RULE_REGISTERS; number++) {
 		if (rule->registers[number].kind == VALUE_SAME)
 			continue;
 		put(&out, " ");

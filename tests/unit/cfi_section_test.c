@@ -266,6 +266,20 @@ TEST(a_damaged_program_costs_its_function_alone)
 	check_damage(BYTES(U32(FUNCTION), 1), "FDE is cut short");
 }
 
+TEST(a_long_cie_cannot_be_made_to_run_without_bound)
+{
+	struct assembly assembly = { 0 };
+	const uint8_t cie[250] = {
+		1, 'z', 'R', 0, X86_FACTORS, 1, DW_EH_PE_udata2, X86_ENTRY, DW_CFA_remember_state
+	};
+
+	put_entry(&assembly, true, (struct bytes){ cie, sizeof cie });
+	for (uint8_t i = 0; i < 19; i++)
+		put_entry(&assembly, false, BYTES(i, FUNCTION >> 8, 1, 0, 0));
+	assert_contains(rows_of(&assembly), "0-1 " AT_ENTRY);
+	assert_contains(assembly.heard.last, "CIEs are too long");
+}
+
 TEST(random_damage_leaves_the_rows_in_order)
 {
 	struct assembly sound = { 0 };
@@ -310,6 +324,7 @@ int main(void)
 		cmocka_unit_test(every_kind_of_cie_is_read),
 		cmocka_unit_test(fdes_are_ordered_and_discarded_ones_ignored),
 		cmocka_unit_test(a_damaged_program_costs_its_function_alone),
+		cmocka_unit_test(a_long_cie_cannot_be_made_to_run_without_bound),
 		cmocka_unit_test(random_damage_leaves_the_rows_in_order),
 	};
 

@@ -67,7 +67,7 @@ static struct error *trim_to_entries(struct cfi_section *section)
 	size_t offset = -section->address % sizeof(uint32_t);
 	struct cfi_entry entry;
 
-	while ((offset = cfi_find_entry(&parser, offset, size, sizeof(uint32_t), &entry)) < size) {
+	while (cfi_find_entry(&parser, offset, size, sizeof(uint32_t), &entry) < size) {
 		if (entry.kind == ENTRY_FDE) {
 			first = MIN(first, parser.cies.items[entry.cie].offset);
 			end = entry.next;

@@ -12,6 +12,8 @@ enum {
 	OPERAND_MASK = 0x3f,
 	RECENT_RULES = 4096,
 	RECENT_CIES = 8,
+	/* How many bytes of CIE instructions may run, for each byte of the section. */
+	CIE_WORK_RATIO = 8,
 };
 
 /* All that DW_CFA_remember_state saves. */
@@ -38,6 +40,7 @@ struct cfi_machine {
 	struct state state;
 	const struct state *initial;
 	VECTOR(struct state) remembered;
+	size_t cie_bytes_run;
 
 	struct recent_cie {
 		size_t index_plus_one;
@@ -106,7 +109,7 @@ static struct error *move_to(struct cfi_machine *machine, uint64_t location)
 {
 	const struct cfi_entry *fde = machine->fde;
 	uint64_t start = machine->location, end;
-	uint32_t id;
+	uint32_t id = 0;
 
 	if (!fde)
 		return stop(machine, "CIE has an instruction that only an FDE may have");
@@ -344,7 +347,7 @@ static struct error *step_with_column(struct cfi_machine *machine, uint8_t opcod
 	return NULL;
 }
 
-static inline struct error *step(struct cfi_machine *machine)
+__attribute__((always_inline)) static inline struct error *step(struct cfi_machine *machine)
 {
 	struct reader *program = &machine->program;
 	uint8_t opcode = reader_u8(program);
@@ -432,6 +435,11 @@ static struct error *enter_cie(struct cfi_machine *machine, uint32_t index)
 	machine->remembered.count = 0;
 	if (recent->index_plus_one == (size_t)index + 1) {
 		machine->state = recent->state;
+		return NULL;
+	}
+	machine->cie_bytes_run += reader_left(&cie->instructions);
+	if (machine->cie_bytes_run / CIE_WORK_RATIO > machine->parser->section->bytes.size) {
+		machine->problem = "CIEs are too long for the number of their FDEs";
 		return NULL;
 	}
 	machine->state = (struct state){

@@ -28,6 +28,14 @@ static bool set(struct operation *operation, enum operation_kind kind, uint64_t 
 	return true;
 }
 
+static bool decode_constant(struct reader *reader, struct operation *operation, size_t size,
+			    bool is_signed)
+{
+	return set(operation, OPERATION_CONSTANT,
+		   is_signed ? (uint64_t)reader_signed(reader, size)
+			     : reader_unsigned(reader, size));
+}
+
 /* As in GCC's unwinder, DW_OP_reg gives the register's value. */
 static bool decode_register(struct reader *reader, struct operation *operation)
 {
@@ -69,14 +77,18 @@ static bool decode_operands(struct reader *reader, struct operation *operation)
 		return set(operation, OPERATION_NOP, 0);
 	case DW_OP_lit0 ... DW_OP_lit31:
 		return set(operation, OPERATION_CONSTANT, (uint64_t)(code - DW_OP_lit0));
-	case DW_OP_const1u ... DW_OP_const8s: {
-		size_t size = (size_t)1 << (code - DW_OP_const1u) / 2;
-		bool is_signed = (code - DW_OP_const1u) % 2;
-
-		return set(operation, OPERATION_CONSTANT,
-			   is_signed ? (uint64_t)reader_signed(reader, size)
-				     : reader_unsigned(reader, size));
-	}
+	case DW_OP_const1u:
+	case DW_OP_const1s:
+		return decode_constant(reader, operation, 1, code == DW_OP_const1s);
+	case DW_OP_const2u:
+	case DW_OP_const2s:
+		return decode_constant(reader, operation, 2, code == DW_OP_const2s);
+	case DW_OP_const4u:
+	case DW_OP_const4s:
+		return decode_constant(reader, operation, 4, code == DW_OP_const4s);
+	case DW_OP_const8u:
+	case DW_OP_const8s:
+		return decode_constant(reader, operation, 8, code == DW_OP_const8s);
 	case DW_OP_constu:
 		return set(operation, OPERATION_CONSTANT, reader_uleb(reader));
 	case DW_OP_consts:

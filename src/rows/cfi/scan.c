@@ -11,6 +11,7 @@ enum {
 struct scan {
 	struct cfi_parser *parser;
 	struct fde_list *list;
+	size_t swallowed;    /* The last entry seen inside another, so that none is sought twice. */
 	size_t fdes_seen;    /* Discarded ones too. */
 	struct map start_of; /* The search table by FDE offset, made only when there is doubt. */
 };
@@ -113,13 +114,19 @@ static size_t resynchronise(struct scan *scan, size_t offset, size_t limit)
 static bool length_is_sound(struct scan *scan, size_t offset, const struct cfi_entry *entry)
 {
 	struct cfi_entry inner;
+	size_t from = offset + ENTRY_SIZE_MIN, found;
 
 	if (!entry->next || !is_boundary(scan, entry->next))
 		return false;
 	/* In .debug_frame a CIE pointer is often 0, so an FDE is too easily seen inside another. */
-	return scan->parser->section->is_debug_frame ||
-	       cfi_find_entry(scan->parser, offset + ENTRY_SIZE_MIN, entry->next, ENTRY_ALIGNMENT,
-			      &inner) == entry->next;
+	if (scan->parser->section->is_debug_frame)
+		return true;
+	if (scan->swallowed >= from)
+		return entry->next <= scan->swallowed;
+	found = cfi_find_entry(scan->parser, from, entry->next, ENTRY_ALIGNMENT, &inner);
+	if (found < entry->next)
+		scan->swallowed = found;
+	return found == entry->next;
 }
 
 static bool is_padding(struct bytes bytes, size_t offset)
@@ -210,18 +217,19 @@ static struct error *resolve_overlaps(struct scan *scan)
 	size_t kept = 0;
 
 	TRY(index_search_table(scan));
-	VECTOR_EACH(fde, &list->fdes) {
+	for (size_t i = 0; i < list->fdes.count; i++) {
+		const struct listed_fde *fde = &list->fdes.items[i];
 		const struct map_entry *listed = map_find(&scan->start_of, fde->offset);
-		struct listed_fde *last = kept ? &list->fdes.items[kept - 1] : NULL;
+		struct listed_fde *last = &list->fdes.items[kept ? kept - 1 : 0];
 
 		if (listed && listed->number != fde->start) {
 			cfi_damage_add(&list->damage, fde->offset,
 				       "FDE's address is not the one in .eh_frame_hdr", 1);
 			continue;
 		}
-		if (last && last->start == fde->start) /* Identical functions, folded. */
+		if (kept && last->start == fde->start) /* Identical functions, folded. */
 			continue;
-		if (last)
+		if (kept)
 			last->size = (uint32_t)MIN(last->size, fde->start - last->start);
 		list->fdes.items[kept++] = *fde;
 	}
