@@ -1,0 +1,4 @@
+sources += files(
+  'pack.c',
+  'table.c',
+)

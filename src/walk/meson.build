@@ -1,3 +1,4 @@
 sources += files(
+  'host.c',
   'outcome.c',
 )

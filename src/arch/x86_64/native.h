@@ -1,0 +1,95 @@
+/* x86-64, as the walker sees it. Include arch/native.h. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+	NATIVE_REGISTERS = 16,
+	NATIVE_FP = 6,
+	NATIVE_SP = 7,
+	NATIVE_CALLEE_SAVED = 1 << 3 | 1 << NATIVE_FP | 0xf << 12,
+	NATIVE_SAVE_SLOTS = 6,
+	NATIVE_RED_ZONE = 128,
+	NATIVE_CALL_BYTES = 8, /* What native_follows_call() looks at. */
+};
+
+/* The callee-saved registers in the order of a packed rule: rbp, rbx, r12 to r15. */
+static ALWAYS_INLINE unsigned native_slot_register(unsigned slot)
+{
+	return 0xfedc36U >> 4 * slot & 15;
+}
+
+/* What the kernel saves on entry. It is also how ptrace's register set begins. */
+struct native_frame {
+	uint64_t r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;
+	uint64_t orig_rax, pc;
+	uint16_t cs, cs_padding[3];
+	uint64_t flags, sp, ss;
+};
+
+static ALWAYS_INLINE void native_load_registers(const struct native_frame *frame, uint64_t *into)
+{
+	into[0] = frame->rax;
+	into[1] = frame->rdx;
+	into[2] = frame->rcx;
+	into[3] = frame->rbx;
+	into[4] = frame->rsi;
+	into[5] = frame->rdi;
+	into[6] = frame->rbp;
+	into[7] = frame->sp;
+	into[8] = frame->r8;
+	into[9] = frame->r9;
+	into[10] = frame->r10;
+	into[11] = frame->r11;
+	into[12] = frame->r12;
+	into[13] = frame->r13;
+	into[14] = frame->r14;
+	into[15] = frame->r15;
+}
+
+static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
+{
+	return frame->cs == 0x23;
+}
+
+static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
+{
+	return address >> 63;
+}
+
+/*
+ * perf's registers ax, bx, cx, dx, si, di, bp, sp, ip and r8 to r15, which a sample lists in this
+ * order, and the DWARF number of each. The PC counts as NATIVE_REGISTERS.
+ */
+#define NATIVE_PERF_REGISTERS 0xff01ffULL
+#define NATIVE_PERF_ORDER { 0, 3, 2, 1, 4, 5, 6, 7, NATIVE_REGISTERS, 8, 9, 10, 11, 12, 13, 14, 15 }
+
+/* Whether `code` begins with an indirect call (ff /2) of exactly `length` bytes. */
+static ALWAYS_INLINE bool x86_is_indirect_call(uint64_t code, unsigned length)
+{
+	unsigned mode = code >> 14 & 3, memory = code >> 8 & 7, base = code >> 16 & 7;
+
+	if ((code & 0x38ff) != 0x10ff)
+		return false;
+	switch (length) {
+	case 2:
+		return mode == 3 || (mode == 0 && memory != 4 && memory != 5);
+	case 3:
+		return memory == 4 ? mode == 0 && base != 5 : mode == 1;
+	case 4:
+		return memory == 4 && mode == 1;
+	case 6:
+		return mode == 2 ? memory != 4 : mode == 0 && memory == 5;
+	default:
+		return memory == 4 && (mode == 2 || (mode == 0 && base == 5));
+	}
+}
+
+/* Whether the 8 bytes before an address, read as one word, can end in a call. */
+static ALWAYS_INLINE bool native_follows_call(uint64_t before)
+{
+	return (before >> 24 & 0xff) == 0xe8 || x86_is_indirect_call(before >> 48, 2) ||
+	       x86_is_indirect_call(before >> 40, 3) || x86_is_indirect_call(before >> 32, 4) ||
+	       x86_is_indirect_call(before >> 16, 6) || x86_is_indirect_call(before >> 8, 7);
+}

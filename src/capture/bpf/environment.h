@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The walker, run in the kernel. */
+#pragma once
+
+#include "capture/bpf/maps.h"
+
+static ALWAYS_INLINE const uint32_t *table_page(const void *table, uint32_t number)
+{
+	return bpf_map_lookup_elem((void *)table, &number);
+}
+
+#include "walk/walker.h"
+
+static ALWAYS_INLINE int env_unreadable(struct walk *walk)
+{
+	(void)walk;
+	return OUTCOME_UNREADABLE;
+}
+
+static ALWAYS_INLINE uint64_t env_read(struct walk *walk, uint64_t address, void *into,
+				       uint64_t size)
+{
+	(void)walk;
+	return bpf_probe_read_user(into, (uint32_t)size, (const void *)address) ? 0 : size;
+}
+
+static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
+{
+	const struct space *space = bpf_map_lookup_elem(&spaces, &walk->space);
+	uint64_t first = 0, count;
+
+	if (!space || space->salt != walk->salt)
+		return false;
+	count = space->count;
+	for (int round = 0; round < 7 && count > 1; round++) {
+		uint64_t half = count / 2, middle = first + half, above;
+
+		OPAQUE(middle);
+		if (middle >= SPACE_REGIONS)
+			return false;
+		above = address - space->regions[middle].start;
+		OPAQUE(above);
+		above = (uint64_t)((int64_t)above >> 63);
+		OPAQUE(above);
+		first += half & ~above;
+		count -= half;
+	}
+	OPAQUE(first);
+	if (first >= SPACE_REGIONS)
+		return false;
+	walk->region = space->regions[first];
+	/* The map reuses the memory of a replaced value at once, even while we read it. */
+	__asm__ volatile("" ::: "memory");
+	if (space->salt != walk->salt || address - walk->region.start >= walk->region.size) {
+		walk->region.size = 0;
+		return false;
+	}
+	return true;
+}
+
+static ALWAYS_INLINE const void *env_table(struct walk *walk)
+{
+	uint32_t slot = walk->region.table;
+
+	return bpf_map_lookup_elem(&tables, &slot);
+}
+
+static ALWAYS_INLINE int env_evaluate(struct walk *walk, uint64_t number, bool with_cfa)
+{
+	(void)walk;
+	(void)number;
+	(void)with_cfa;
+	return WALK_DEFERRED;
+}
+
+static ALWAYS_INLINE void env_loop(struct walk *walk, uint32_t limit, env_loop_body body)
+{
+	bpf_loop(limit, body, &walk, 0);
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The maps and settings of the BPF programs. User space sets the sizes that are left at 1. */
+#pragma once
+
+#include "capture/bpf/kernel.h"
+#include "capture/bpf/shared.h"
+
+const volatile struct sampler_config config = { 0 };
+struct sampler_counters counters = { 0 };
+
+/* One CPU's working memory. It is larger than a per-CPU map allows. */
+struct scratch {
+	uint64_t unsignalled; /* Bytes sent since the ring's level was last looked at. */
+	uint64_t budget_time, budget_spent;
+	uint64_t copy_from, pages_left;
+	struct sample_record sample;
+	struct walk walk; /* Begins with the sample's frames. */
+};
+
+_Static_assert(__builtin_offsetof(struct scratch, walk) ==
+		       __builtin_offsetof(struct scratch, sample) + sizeof(struct sample_record),
+	       "a sample and its frames are sent as one");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1);
+} ring SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_SPACES);
+	__type(key, uint32_t);
+	__type(value, struct space);
+} spaces SEC(".maps");
+
+/* Each table is an array of its own, so that its memory comes and goes with it. */
+struct table_pages {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_INNER_MAP | BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, TABLE_PAGE_BYTES);
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MAX_TABLES);
+	__type(key, uint32_t);
+	__array(values, struct table_pages);
+} tables SEC(".maps");
+
+/* A process or thread id, to its start time if a fork added it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__type(value, uint64_t);
+} followed SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(uint32_t));
+} target_cgroup SEC(".maps");

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the BPF programs and user space say to each other. */
+#pragma once
+
+#include "walk/state.h"
+
+enum sampler_scope {
+	SCOPE_PROCESSES, /* Those in the `followed` map. */
+	SCOPE_THREADS,	 /* Likewise. */
+	SCOPE_CGROUP,
+	SCOPE_SYSTEM,
+};
+
+/* Read-only once loaded, so the verifier drops what is off. */
+struct sampler_config {
+	uint32_t scope;
+	uint16_t with_children, with_idle;
+	uint64_t pid_namespace; /* The inode number of ours, or 0 for the initial one. */
+	uint64_t ring_size;
+	uint32_t kernel_stack_limit, padding;
+	uint64_t vmap_lock; /* Its address, on kernels where a user read can deadlock on it. */
+};
+
+/* In a key of `followed`: the rest is an id in our PID namespace, which is not the initial one. */
+#define FOLLOWED_LOCAL_ID (UINT32_C(1) << 31)
+
+enum {
+	MAX_FOLLOWED = 1 << 17,
+	MAX_SPACES = 1 << 14,
+	MAX_TABLES = 1 << 13,
+	SPACE_REGIONS = 124, /* With the hash map's own header, a space fits in one page. */
+};
+
+/* Tells an address space from any other that had the same process id. */
+struct space_identity {
+	uint64_t start_time, exec_id;
+};
+
+/* The code of one process, as far as the kernel has been told. Keyed by the global tgid. */
+struct space {
+	struct space_identity identity;
+	uint64_t salt;
+	uint64_t serial; /* No mapping with a higher serial number is here. */
+	uint64_t count;
+	struct region regions[SPACE_REGIONS]; /* Sorted. */
+};
+
+enum record_kind {
+	RECORD_SAMPLE,
+	/* A deferred sample is any number of pages, then its position, then the sample. */
+	RECORD_PAGE,
+	RECORD_POSITION,
+};
+
+struct record_header {
+	uint32_t kind, cpu;
+	uint64_t time; /* The same for all the records of a sample. */
+};
+
+/* Its frames follow: the kernel's, then the user's. */
+struct sample_record {
+	struct record_header header;
+	struct space_identity identity;
+	uint64_t serial; /* Of the space that the walk used. */
+	uint64_t cgroup;
+	uint64_t sources;
+	uint32_t pid, tid; /* In our PID namespace. */
+	uint32_t global_pid;
+	uint16_t status; /* An enum outcome, or WALK_DEFERRED. */
+	uint16_t kernel_frames;
+	char comm[16];
+};
+
+struct page_record {
+	struct record_header header;
+	uint64_t address;
+	uint8_t bytes[WALK_WINDOW];
+};
+
+struct position_record {
+	struct record_header header;
+	struct walk_position position;
+};
+
+enum {
+	DEFER_MAX_PAGES = 64,	     /* Copied for one sample. */
+	DEFER_MAX_SCAN = 4096,	     /* Pages tried, holes included. */
+	DEFER_BLIND_PAGES = 16,	     /* Tried where the top of the stack is unknown. */
+	DEFER_BYTES_A_SECOND = 32 << 20, /* For each CPU. */
+};
+
+struct sampler_counters {
+	uint64_t lost;		/* Samples that found the ring full. */
+	uint64_t unfollowed;	/* Children that found the `followed` map full. */
+};

@@ -1,0 +1,31 @@
+/* From an address in a process to the file and the table behind it. Files open on first use. */
+#pragma once
+
+#include "process/processes.h"
+#include "walk/host.h"
+
+/* A process, seen through one of its threads. */
+struct process_view {
+	struct process_table *table;
+	struct process *process;
+	pid_t task;
+	uint64_t time;
+};
+
+struct code_place {
+	struct mapping *mapping;
+	struct image *image; /* NULL unless the address is in an executable segment of one. */
+	struct mapping_part part;
+};
+
+/* False if no known mapping holds `address`. */
+bool code_find(const struct process_view *view, uint64_t address, struct code_place *place);
+
+/* For a walk_target. Builds the table if need be. */
+bool code_find_for_walk(const struct process_view *view, uint64_t address, struct walk_code *code);
+
+/* Whether the mapping is known to hold code that no ELF file describes, as a JIT's does. */
+static inline bool mapping_is_anonymous_code(const struct mapping *mapping)
+{
+	return !mapping->file || (!mapping->anchor && mapping->file->is_not_elf);
+}

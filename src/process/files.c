@@ -1,0 +1,110 @@
+#include "process/files.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+
+#include "base/hash.h"
+
+static uint64_t key_of(const struct file_identity *identity, const char *path)
+{
+	return hash_mix(hash_bytes(identity, sizeof *identity), hash_bytes(path, strlen(path)));
+}
+
+void file_set_deinit(struct file_set *set)
+{
+	map_deinit(&set->files);
+	image_set_deinit(&set->images);
+	identity_probe_deinit(&set->probe);
+}
+
+struct error *file_set_get(struct file_set *set, const struct map_report *report,
+			   struct mapped_file **file)
+{
+	uint64_t key = key_of(&report->identity, report->path);
+	struct mapped_file *known = map_get(&set->files, key);
+	size_t path_size = strlen(report->path) + 1;
+
+	/* `cp` writes a new program into the old inode. */
+	if (!known || memcmp(&known->identity, &report->identity, sizeof known->identity) != 0 ||
+	    strcmp(known->path, report->path) != 0 ||
+	    (known->image && image_has_changed(known->image))) {
+		AUTO_FREE struct mapped_file *fresh = calloc(1, sizeof *fresh + path_size);
+
+		if (!fresh)
+			return error_no_memory();
+		fresh->identity = report->identity;
+		memcpy(fresh->path, report->path, path_size);
+		TRY(map_put(&set->files, key, fresh));
+		known = TAKE(fresh);
+	}
+	known->users++;
+	*file = known;
+	return NULL;
+}
+
+void file_set_release(struct file_set *set, struct mapped_file *file)
+{
+	uint64_t key;
+
+	if (!file || --file->users)
+		return;
+	key = key_of(&file->identity, file->path);
+	if (map_get(&set->files, key) == file)
+		map_remove(&set->files, key);
+	if (file->image)
+		file->image->users--;
+	free(file);
+}
+
+/* Every 64-bit process has the vdso that we have. */
+static struct error *open_vdso(struct elf_file **elf)
+{
+	AUTO(proc_maps) maps = { 0 };
+	const struct map_report *vdso;
+
+	TRY(proc_maps_init(&maps, getpid()));
+	vdso = proc_maps_find(&maps, getauxval(AT_SYSINFO_EHDR));
+	if (!vdso)
+		return error_new("%s: unspool itself has none to read", VDSO_PATH);
+	return elf_file_of_bytes((struct bytes){ (const uint8_t *)vdso->start, vdso->end - vdso->start },
+				 VDSO_PATH, elf);
+}
+
+static struct error *open_image(struct file_set *set, struct mapped_file *file,
+				const struct locate_request *where)
+{
+	struct elf_file *elf = NULL;
+	struct error *error;
+	int fd = -1;
+
+	if (!strcmp(file->path, VDSO_PATH)) {
+		TRY(open_vdso(&elf));
+		return image_set_add(&set->images, elf, -1, &file->image);
+	}
+	error = locate_file(&set->probe, where, &fd);
+	if (error) {
+		/* Another process may still lead to it, but one warning is enough. */
+		if (file->was_missed)
+			error_destroy(TAKE(error));
+		file->was_missed = true;
+		return error_prefix(error, "cannot read a mapped file");
+	}
+	error = elf_file_create(fd, file->path, &elf);
+	if (!error)
+		return image_set_add(&set->images, elf, locate_foreign_root(where), &file->image);
+	file->is_not_elf = error->code == ENOEXEC;
+	file->is_damaged = !file->is_not_elf;
+	if (file->is_not_elf)
+		error_destroy(TAKE(error));
+	return error;
+}
+
+struct image *file_set_open(struct file_set *set, struct mapped_file *file,
+			    struct locate_request where)
+{
+	where.identity = &file->identity;
+	where.path = file->path;
+	if (!file->image && !file->is_not_elf && !file->is_damaged)
+		warn_of(set->images.warnings, open_image(set, file, &where));
+	return file->image;
+}

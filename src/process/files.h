@@ -1,0 +1,37 @@
+/* The files that mappings name. Most are never sampled, and so never opened. */
+#pragma once
+
+#include "process/image.h"
+#include "process/locate.h"
+
+struct mapped_file {
+	struct file_identity identity;
+	size_t users;
+	struct image *image; /* NULL until it is opened. */
+	bool is_not_elf;     /* Some JITs keep their code in a memfd. */
+	bool is_damaged;
+	bool was_missed; /* An attempt to find it has failed, and been reported. */
+	char path[];
+};
+
+/* All zero but `images.warnings` is an empty set. */
+struct file_set {
+	struct map files;
+	struct image_set images;
+	struct identity_probe probe;
+};
+
+#define VDSO_PATH "[vdso]"
+
+/* Every file must have been released. */
+void file_set_deinit(struct file_set *set);
+
+/* `*file` gains a user. */
+MUST_CHECK struct error *file_set_get(struct file_set *set, const struct map_report *report,
+				      struct mapped_file **file);
+/* Accepts NULL. */
+void file_set_release(struct file_set *set, struct mapped_file *file);
+
+/* Gives the file's image, or NULL after a warning. `where` needs no identity or path. */
+struct image *file_set_open(struct file_set *set, struct mapped_file *file,
+			    struct locate_request where);

@@ -1,0 +1,142 @@
+#include "process/image.h"
+
+#include <malloc.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "rows/gather.h"
+
+enum { MOST_UNUSED_IMAGES = 128 };
+
+/*
+ * Containers made from one layer show the same file under many devices, and share a key. The
+ * owner is part of it so that one user's forged build id cannot stand for another's file.
+ */
+static struct image_key key_of(const struct elf_file *elf)
+{
+	struct image_key key = { 0 };
+	struct stat status = { 0 };
+
+	fstat(elf->fd, &status);
+	key.size = (uint64_t)status.st_size;
+	key.modified = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
+	key.owner = status.st_uid;
+	memcpy(key.build_id, elf->build_id, strlen(elf->build_id));
+	if (!elf->build_id[0]) {
+		key.device = status.st_dev;
+		key.inode = status.st_ino;
+	}
+	return key;
+}
+
+static uint64_t hash_of(const struct image_key *key)
+{
+	return hash_bytes(key, sizeof *key);
+}
+
+bool image_has_changed(const struct image *image)
+{
+	struct image_key now = key_of(image->elf);
+
+	return now.size != image->key.size || now.modified != image->key.modified;
+}
+
+static void image_destroy(struct image *image)
+{
+	if (!image)
+		return;
+	table_deinit(&image->table);
+	elf_file_destroy(image->elf);
+	fd_cleanup(&image->search.root_fd);
+	free(image);
+}
+DEFINE_AUTO_PTR(image)
+
+static void retire(struct image_set *set, struct image *image)
+{
+	if (set->retire)
+		set->retire(set->context, image);
+	if (map_get(&set->by_key, hash_of(&image->key)) == image)
+		map_remove(&set->by_key, hash_of(&image->key));
+	image_destroy(image);
+}
+
+void image_set_deinit(struct image_set *set)
+{
+	VECTOR_EACH(image, &set->images)
+		retire(set, *image);
+	VECTOR_DEINIT(&set->images);
+	map_deinit(&set->by_key);
+}
+
+struct error *image_set_add(struct image_set *set, struct elf_file *elf, int root_fd,
+			    struct image **image)
+{
+	AUTO_PTR(image) fresh = calloc(1, sizeof *fresh);
+	struct image *twin;
+
+	if (!fresh) {
+		elf_file_destroy(elf);
+		fd_cleanup(&root_fd);
+		return error_no_memory();
+	}
+	*fresh = (struct image){ .elf = elf, .key = key_of(elf), .search.root_fd = root_fd };
+	twin = map_get(&set->by_key, hash_of(&fresh->key));
+	if (!twin || memcmp(&twin->key, &fresh->key, sizeof twin->key) != 0 ||
+	    image_has_changed(twin)) {
+		TRY(VECTOR_RESERVE(&set->images, 1));
+		TRY(map_put(&set->by_key, hash_of(&fresh->key), fresh));
+		set->images.items[set->images.count++] = twin = TAKE(fresh);
+	}
+	twin->users++;
+	twin->last_used = clock_now();
+	*image = twin;
+	return NULL;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+	return COMPARE((*(struct image *const *)right)->last_used,
+		       (*(struct image *const *)left)->last_used);
+}
+
+void image_set_trim(struct image_set *set, uint64_t time)
+{
+	size_t kept = 0, unused = 0;
+
+	VECTOR_SORT(&set->images, newest_first);
+	VECTOR_EACH(image, &set->images) {
+		if (!(*image)->users && ((*image)->last_used < time || ++unused > MOST_UNUSED_IMAGES))
+			retire(set, *image);
+		else
+			set->images.items[kept++] = *image;
+	}
+	set->images.count = kept;
+}
+
+static struct error *build_table(struct image *image, const struct warnings *warnings)
+{
+	AUTO(row_set) rows = { 0 };
+
+	if (image->elf->arch != arch_of_host())
+		return error_new("%s: is not an %s file", image->elf->name, arch_of_host()->name);
+	TRY(rows_gather(image->elf, &image->search, warnings, &rows));
+	if (image_has_changed(image))
+		return error_new("%s: was overwritten while in use", image->elf->name);
+	return error_prefix(table_build(&rows, &image->table), "%s", image->elf->name);
+}
+
+const struct table *image_table(struct image *image, const struct warnings *warnings)
+{
+	if (!image->table.words && !image->table_failed) {
+		struct error *error = build_table(image, warnings);
+
+		image->table_failed = error;
+		warn_of(warnings, error);
+		/* The rows took several times the table's memory. */
+		malloc_trim(0);
+	}
+	return image->table.words ? &image->table : NULL;
+}

@@ -1,0 +1,49 @@
+/* One open ELF file and its table, shared by every process that maps it or a twin of it. */
+#pragma once
+
+#include "base/map.h"
+#include "elf/debug_file.h"
+#include "table/table.h"
+
+struct image_key {
+	uint64_t size, modified, owner;
+	uint64_t device, inode; /* Zero where there is a build id. */
+	char build_id[2 * ELF_BUILD_ID_MAX + 8];
+};
+
+struct image {
+	struct elf_file *elf;
+	struct image_key key;
+	struct debug_search search;
+	struct table table; /* Empty until a walk needs it, and after eviction. */
+	bool table_failed;
+	size_t users;
+	uint64_t last_used;
+	/* For the owner of the set: what it knows of this image. */
+	struct kernel_table *in_kernel;
+	struct image_locations *locations;
+};
+
+struct image_set {
+	VECTOR(struct image *) images;
+	struct map by_key;
+	const struct warnings *warnings;
+	/* Called before an image is freed. May be NULL. */
+	void (*retire)(void *context, struct image *image);
+	void *context;
+};
+
+void image_set_deinit(struct image_set *set);
+
+/* Takes `elf` and `root_fd`. `*image` gains a user, and may be one that was there already. */
+MUST_CHECK struct error *image_set_add(struct image_set *set, struct elf_file *elf, int root_fd,
+				       struct image **image);
+
+/* Frees the images that have no user and were last used before `time`, or are too many. */
+void image_set_trim(struct image_set *set, uint64_t time);
+
+/* Whether someone has written to the file since it was opened. */
+bool image_has_changed(const struct image *image);
+
+/* Builds the table if need be. NULL, after one warning, if there can be none. */
+const struct table *image_table(struct image *image, const struct warnings *warnings);

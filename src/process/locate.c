@@ -1,0 +1,138 @@
+#include "process/locate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/open.h"
+
+struct search {
+	struct identity_probe *probe;
+	const struct locate_request *request;
+	int fd;
+	bool was_denied, was_replaced;
+};
+
+static bool try_path(struct search *search, int root_fd, const char *path)
+{
+	AUTO_FD fd = -1;
+	struct error *error = open_regular(root_fd, path, &fd);
+
+	if (error) {
+		search->was_denied |= error->code == EACCES;
+		error_destroy(error);
+		return false;
+	}
+	if (!identity_matches(search->probe, fd, search->request->identity)) {
+		search->was_replaced |= path == search->request->path;
+		return false;
+	}
+	search->fd = take_fd(&fd);
+	return true;
+}
+
+static bool try_map_file(struct search *search, uint64_t start, uint64_t end)
+{
+	char path[80];
+
+	snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
+		 search->request->task, start, end);
+	return try_path(search, -1, path);
+}
+
+static int open_root(pid_t task)
+{
+	char path[32];
+
+	snprintf(path, sizeof path, "/proc/%d/root", task);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool try_root_of(struct search *search, pid_t task)
+{
+	AUTO_FD root = open_root(task);
+
+	return root >= 0 && try_path(search, root, search->request->path);
+}
+
+/* The mapping may have been split since it was reported, or only the file's data be left. */
+static bool try_other_mappings(struct search *search)
+{
+	AUTO(proc_maps) maps = { 0 };
+
+	error_destroy(proc_maps_init(&maps, search->request->task));
+	VECTOR_EACH(report, &maps.entries)
+		if ((report->identity.inode == search->request->identity->inode ||
+		     !strcmp(report->path, search->request->path)) &&
+		    try_map_file(search, report->start, report->end))
+			return true;
+	return false;
+}
+
+static bool try_link(struct search *search, const char *link)
+{
+	struct stat status;
+
+	return !stat(link, &status) && status.st_ino == search->request->identity->inode &&
+	       try_path(search, -1, link);
+}
+
+/* Without the privilege for map_files, these still lead to a deleted file or a memfd. */
+static bool try_open_files(struct search *search)
+{
+	AUTO(id_list) descriptors = { 0 };
+	pid_t task = search->request->task;
+	char link[64];
+
+	snprintf(link, sizeof link, "/proc/%d/exe", task);
+	if (try_path(search, -1, link))
+		return true;
+	error_destroy(proc_list_descriptors(task, &descriptors));
+	VECTOR_EACH(number, &descriptors.ids) {
+		snprintf(link, sizeof link, "/proc/%d/fd/%d", task, *number);
+		if (try_link(search, link))
+			return true;
+	}
+	return false;
+}
+
+static bool try_ancestors(struct search *search)
+{
+	for (int i = 0; i < LOCATE_ANCESTORS && search->request->ancestors[i]; i++)
+		if (try_root_of(search, search->request->ancestors[i]))
+			return true;
+	return false;
+}
+
+struct error *locate_file(struct identity_probe *probe, const struct locate_request *request,
+			  int *fd)
+{
+	struct search search = { probe, request, .fd = -1 };
+
+	if (try_map_file(&search, request->start, request->end) ||
+	    try_root_of(&search, request->task) || try_path(&search, -1, request->path) ||
+	    try_other_mappings(&search) || try_open_files(&search) || try_ancestors(&search)) {
+		*fd = search.fd;
+		return NULL;
+	}
+	if (search.was_replaced)
+		return error_with_code(ESTALE, "%s: is no longer the file that was mapped",
+				       request->path);
+	return error_errno(search.was_denied ? EACCES : ENOENT, "%s", request->path);
+}
+
+int locate_foreign_root(const struct locate_request *request)
+{
+	AUTO_FD root = open_root(request->task);
+	struct stat theirs, ours;
+
+	for (int i = 0; root < 0 && i < LOCATE_ANCESTORS && request->ancestors[i]; i++)
+		root = open_root(request->ancestors[i]);
+	if (root < 0 || fstat(root, &theirs) || stat("/", &ours) ||
+	    (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino))
+		return -1;
+	return take_fd(&root);
+}

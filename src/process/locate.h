@@ -1,0 +1,22 @@
+/* Opening the file behind a mapping, wherever it is now. */
+#pragma once
+
+#include "process/identity.h"
+
+enum { LOCATE_ANCESTORS = 6 };
+
+struct locate_request {
+	const struct file_identity *identity;
+	const char *path; /* As the kernel reported it. */
+	uint64_t start, end;
+	pid_t task; /* One that has the mapping, or had it. */
+	/* Their root directories stand in for that of a task that is gone. Zero ends the list. */
+	pid_t ancestors[LOCATE_ANCESTORS];
+};
+
+/* `*fd` is a regular file of the right identity. */
+MUST_CHECK struct error *locate_file(struct identity_probe *probe,
+				     const struct locate_request *request, int *fd);
+
+/* The root directory of the task or its nearest live ancestor; -1 if that is our own. */
+int locate_foreign_root(const struct locate_request *request);

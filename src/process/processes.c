@@ -1,0 +1,189 @@
+#include "process/processes.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+/* A build runs the same compiler again and again, so its table is worth keeping for a while. */
+#define IMAGE_LINGER (10 * SECOND)
+
+enum {
+	SWEEPS_BETWEEN_ROLL_CALLS = 32, /* Those catch the exits whose records were lost. */
+	LARGEST_SEGMENT_GAP = 4 << 20,
+};
+
+void process_invalidate(struct process_table *table, struct process *process)
+{
+	if (process->published && table->unpublish)
+		table->unpublish(table->context, process);
+	process->published = 0;
+	process->salt = hash_mix(0, ++table->generations) | UINT64_C(1) << 63;
+}
+
+void process_reset(struct process_table *table, struct process *process)
+{
+	process_invalidate(table, process);
+	space_clear(&process->space, &table->files);
+	process->start_time = process->exec_id = process->cgroup = 0;
+	process->snapshot_time = process->gone_at = 0;
+	process->lost_main_thread = false;
+	process_distrust(table, process);
+}
+
+static void process_destroy(struct process_table *table, struct process *process)
+{
+	process_reset(table, process);
+	free(process);
+}
+
+void process_table_deinit(struct process_table *table)
+{
+	MAP_EACH(entry, &table->processes)
+		process_destroy(table, entry->pointer);
+	map_deinit(&table->processes);
+	file_set_deinit(&table->files);
+}
+
+struct process *process_find(const struct process_table *table, pid_t pid)
+{
+	return map_get(&table->processes, (uint64_t)pid);
+}
+
+struct error *process_enter(struct process_table *table, pid_t pid, struct process **process)
+{
+	AUTO_FREE struct process *fresh = NULL;
+
+	*process = process_find(table, pid);
+	if (*process)
+		return NULL;
+	fresh = calloc(1, sizeof *fresh);
+	if (!fresh)
+		return error_no_memory();
+	fresh->pid = pid;
+	process_reset(table, fresh);
+	TRY(map_put(&table->processes, (uint64_t)pid, fresh));
+	*process = TAKE(fresh);
+	return NULL;
+}
+
+struct error *process_forked(struct process_table *table, pid_t parent_pid, pid_t child_pid)
+{
+	const struct process *parent = process_find(table, parent_pid);
+	struct process *child;
+
+	TRY(process_enter(table, child_pid, &child));
+	process_reset(table, child);
+	child->parent = parent_pid;
+	memset(child->comm, 0, sizeof child->comm);
+	if (!parent)
+		return NULL;
+	memcpy(child->comm, parent->comm, sizeof child->comm);
+	child->trust = parent->trust;
+	return space_copy(&child->space, &parent->space);
+}
+
+struct error *process_called_exec(struct process_table *table, pid_t pid)
+{
+	struct process *process;
+
+	TRY(process_enter(table, pid, &process));
+	process_reset(table, process);
+	process->trust = table->trust;
+	return NULL;
+}
+
+static struct error *map_beside(struct process_table *table, struct process *process,
+				const struct map_report *report, const struct map_report *neighbour,
+				uint64_t time)
+{
+	bool invalidates = false;
+
+	TRY(space_map(&process->space, &table->files, report, neighbour, time, &invalidates));
+	if (invalidates)
+		process_invalidate(table, process);
+	return NULL;
+}
+
+struct error *process_mapped(struct process_table *table, struct process *process,
+			     const struct map_report *report, uint64_t time)
+{
+	return map_beside(table, process, report, NULL, time);
+}
+
+void process_table_distrust(struct process_table *table)
+{
+	table->trust++;
+}
+
+/* The file mapping among whose segments an anonymous one may lie. */
+static const struct map_report *neighbour_of(const struct proc_maps *maps,
+					     const struct map_report *report)
+{
+	const struct map_report *first = maps->entries.items, *end = first + maps->entries.count;
+
+	for (const struct map_report *at = report; at > first && at[-1].end == at->start; at--) {
+		if (map_report_has_file(&at[-1]))
+			return &at[-1];
+		if (!at[-1].is_executable)
+			break;
+	}
+	for (const struct map_report *at = report + 1;
+	     at < end && at->start - report->end <= LARGEST_SEGMENT_GAP; at++)
+		if (map_report_has_file(at))
+			return at;
+	return NULL;
+}
+
+struct error *process_take_snapshot(struct process_table *table, struct process *process,
+				    const struct proc_maps *maps)
+{
+	process->snapshot_time = clock_now();
+	VECTOR_EACH(report, &maps->entries)
+		if (report->is_executable)
+			TRY(map_beside(table, process, report,
+				       map_report_has_file(report) ? NULL : neighbour_of(maps, report),
+				       process->snapshot_time));
+	process->trust = table->trust;
+	return NULL;
+}
+
+struct error *process_discover(struct process_table *table, pid_t pid)
+{
+	AUTO(proc_maps) maps = { 0 };
+	struct proc_status status;
+	struct process *process;
+
+	TRY(proc_read_status(pid, &status));
+	TRY(process_enter(table, pid, &process));
+	memcpy(process->comm, status.comm, sizeof process->comm);
+	process->parent = status.parent;
+	TRY(proc_maps_init(&maps, pid));
+	/* With its main thread gone, a process stays untrusted until a sample names a live one. */
+	return maps.entries.count ? process_take_snapshot(table, process, &maps) : NULL;
+}
+
+void process_table_sweep(struct process_table *table, uint64_t settled)
+{
+	AUTO_VECTOR VECTOR(struct process *) over = { 0 };
+	bool roll_call = ++table->sweeps % SWEEPS_BETWEEN_ROLL_CALLS == 0;
+
+	MAP_EACH(entry, &table->processes) {
+		struct process *process = entry->pointer;
+
+		if (process->gone_at) {
+			if (process->gone_at < settled)
+				error_destroy(VECTOR_PUSH(&over, process));
+		} else if (roll_call || process->lost_a_thread || process->lost_main_thread) {
+			process->lost_a_thread = false;
+			if (kill(process->pid, 0) && errno == ESRCH)
+				process->gone_at = clock_now();
+		}
+	}
+	VECTOR_EACH(process, &over) {
+		map_remove(&table->processes, (uint64_t)(*process)->pid);
+		process_destroy(table, *process);
+	}
+	image_set_trim(&table->files.images, settled > IMAGE_LINGER ? settled - IMAGE_LINGER : 0);
+}

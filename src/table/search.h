@@ -1,0 +1,69 @@
+/*
+ * Searching a table, for BPF and for the host. The including file first defines
+ *
+ *   const uint32_t *table_page(const void *table, uint32_t number);   NULL past the end
+ */
+#pragma once
+
+#include "table/format.h"
+
+/* The word at `position`, rounded down to a multiple of `alignment` words. */
+static ALWAYS_INLINE const uint32_t *table_at(const void *table, uint32_t position,
+					      uint32_t alignment)
+{
+	const uint32_t *page = table_page(table, position / TABLE_PAGE_WORDS);
+	uint64_t word = position;
+
+	if (!page)
+		return 0;
+	OPAQUE(word);
+	return page + (word & (TABLE_PAGE_WORDS - alignment));
+}
+
+/*
+ * The last of `count` entries that is at most `key`, or else the first. With no branch on the
+ * entries, there is nothing to mispredict, and the verifier has few paths to follow.
+ */
+static ALWAYS_INLINE uint32_t table_bisect(const uint32_t *page, uint64_t first, uint64_t count,
+					   uint64_t key)
+{
+	for (int round = 0; round < TABLE_BUCKET_BITS && count > 1; round++) {
+		uint64_t half = count / 2;
+		uint64_t above = key - page[(first + half) % TABLE_PAGE_WORDS];
+
+		OPAQUE(above);
+		above = (uint64_t)((int64_t)above >> 63);
+		OPAQUE(above);
+		first += half & ~above;
+		count -= half;
+	}
+	return page[first % TABLE_PAGE_WORDS];
+}
+
+/* The packed rule for `address`, which lies in `region`. */
+static ALWAYS_INLINE uint64_t table_search(const void *table, const struct region *region,
+					   uint64_t address)
+{
+	uint64_t offset = address - region->base, bucket = offset >> TABLE_BUCKET_BITS;
+	uint32_t key = (uint32_t)offset << TABLE_RULE_BITS | TABLE_RULE_MASK;
+	uint32_t first, count, entry;
+	const uint32_t *word;
+
+	if (bucket >= region->buckets || !(word = table_at(table, region->index + (uint32_t)bucket, 1)))
+		return packed_of_kind(PACKED_NONE);
+	first = *word;
+	if (!(word = table_at(table, region->index + (uint32_t)bucket + 1, 1)))
+		return packed_of_kind(PACKED_NONE);
+	count = *word - first;
+	if (!(word = table_page(table, first / TABLE_PAGE_WORDS)))
+		return packed_of_kind(PACKED_NONE);
+	entry = table_bisect(word, first, count, key);
+	if (!count || entry > key) {
+		/* The rule began in an earlier bucket. */
+		if (!(word = table_at(table, first - 1, 1)))
+			return packed_of_kind(PACKED_NONE);
+		entry = *word;
+	}
+	word = table_at(table, (entry & TABLE_RULE_MASK) * 2, 2);
+	return word ? word[0] | (uint64_t)word[1] << 32 : packed_of_kind(PACKED_NONE);
+}

@@ -1,0 +1,43 @@
+/*
+ * What the walker needs from the place where it runs. The BPF program and walk/host.c each define
+ * these, and table_page(), then include walk/walker.h.
+ */
+#pragma once
+
+#include "walk/state.h"
+
+#ifdef __bpf__
+/*
+ * The verifier checks a global function once, however many paths call it. In return it allows a
+ * null argument, and only a number as the result.
+ */
+#define WALK_FUNCTION __attribute__((noinline))
+#define WALK_REQUIRE(walk)                     \
+	do {                                   \
+		if (!(walk))                   \
+			return OUTCOME_BAD_FRAME; \
+	} while (0)
+#else
+#define WALK_FUNCTION static __attribute__((unused))
+#define WALK_REQUIRE(walk) ((void)0)
+#endif
+
+/* The outcome when the stack cannot be read. */
+static ALWAYS_INLINE int env_unreadable(struct walk *walk);
+
+/* Copies the target's memory. Gives how many bytes there were: all, some or none. */
+static ALWAYS_INLINE uint64_t env_read(struct walk *walk, uint64_t address, void *into,
+				       uint64_t size);
+
+/* Sets `walk->region` to the one that holds `address`. */
+static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address);
+
+/* The table of `walk->region`, or NULL if it is not there yet. */
+static ALWAYS_INLINE const void *env_table(struct walk *walk);
+
+/* Evaluates one of that table's expressions into `walk->value`, and gives a status. */
+static ALWAYS_INLINE int env_evaluate(struct walk *walk, uint64_t number, bool with_cfa);
+
+/* Calls `body` with 0, 1, 2... until it gives 1 or has run `limit` times. */
+typedef long (*env_loop_body)(uint32_t index, struct walk **walk);
+static ALWAYS_INLINE void env_loop(struct walk *walk, uint32_t limit, env_loop_body body);

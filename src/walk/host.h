@@ -1,0 +1,44 @@
+/* The walker, run in user space. */
+#pragma once
+
+#include "base/cleanup.h"
+#include "table/table.h"
+#include "walk/state.h"
+
+/* The code at an address. */
+struct walk_code {
+	struct region region;
+	const struct table *table; /* NULL for REGION_ANONYMOUS and REGION_NO_FILE. */
+	uint64_t bias;
+};
+
+/* The process being walked. */
+struct walk_target {
+	bool (*find_code)(void *context, uint64_t address, struct walk_code *code);
+	/* Gives how many of the bytes there were. */
+	size_t (*read)(void *context, uint64_t address, void *into, size_t size);
+	void *context;
+	/* Rules are cached for as long as this stays the same. Never 0. */
+	uint64_t salt;
+	bool lacks_red_zone;
+	/* If set, called with the stack pointer of each frame, innermost first. */
+	void (*note_frame)(void *context, uint64_t sp);
+};
+
+struct walk_result {
+	enum outcome outcome;
+	const uint64_t *frames; /* Good until the walker's next walk. */
+	size_t count;
+	uint64_t sources; /* As in struct walk. */
+};
+
+struct walker;
+
+MUST_CHECK struct error *walker_create(struct walker **walker);
+void walker_destroy(struct walker *walker);
+DEFINE_AUTO_PTR(walker)
+
+/* Walks on from `start`. The `known` frames, at most WALK_MAX_FRAMES, come before its own. */
+struct walk_result walker_walk(struct walker *walker, const struct walk_target *target,
+			       const struct walk_position *start, const uint64_t *known,
+			       size_t known_count);

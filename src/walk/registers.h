@@ -1,0 +1,142 @@
+/* Reading a frame's stack and registers. Part of walk/walker.h. */
+#pragma once
+
+#include "walk/environment.h"
+
+#define TRAIL_CFA_MASK ((UINT64_C(1) << 40) - 1)
+
+static ALWAYS_INLINE uint64_t window_word(const struct walk *walk, uint64_t address)
+{
+	uint64_t word;
+
+#ifdef __bpf__
+	/* clang would copy byte by byte. Both architectures allow the unaligned load. */
+	word = *(const uint64_t *)&walk->window[address % WALK_WINDOW];
+#else
+	__builtin_memcpy(&word, &walk->window[address % WALK_WINDOW], sizeof word);
+#endif
+	return word;
+}
+
+static ALWAYS_INLINE bool window_holds(const struct walk *walk, uint64_t address)
+{
+	return address >= walk->window_start && address < walk->window_end &&
+	       walk->window_end - address >= 8;
+}
+
+/* Reads one word into `walk->value`, and leaves the window where it is. */
+WALK_FUNCTION int walk_peek(struct walk *walk, uint64_t address)
+{
+	WALK_REQUIRE(walk);
+	if (window_holds(walk, address))
+		walk->value = window_word(walk, address);
+	else if (env_read(walk, address, &walk->value, 8) < 8)
+		return env_unreadable(walk);
+	return WALK_GOING;
+}
+
+/* The same, for a word that the next frames will follow: brings in the rest of its page too. */
+static ALWAYS_INLINE int walk_read(struct walk *walk, uint64_t address)
+{
+	if (!window_holds(walk, address)) {
+		uint64_t offset = address % WALK_WINDOW;
+
+		walk->window_start = address;
+		walk->window_end =
+			address + env_read(walk, address, &walk->window[offset], WALK_WINDOW - offset);
+		if (!window_holds(walk, address))
+			return walk_peek(walk, address);
+	}
+	walk->value = window_word(walk, address);
+	return WALK_GOING;
+}
+
+static long settle_frame(uint32_t index, struct walk **context)
+{
+	struct walk *walk = *context;
+	uint64_t trail = walk->trail[(walk->settled + index) % WALK_MAX_FRAMES];
+	uint64_t sp = walk->at.registers[NATIVE_SP];
+	uint64_t cfa = sp - ((sp - (trail >> 24)) & TRAIL_CFA_MASK);
+
+	/* Slot 0 is the frame pointer's. */
+	for (unsigned i = 1; i < NATIVE_SAVE_SLOTS; i++) {
+		unsigned number = native_slot_register(i);
+		uint64_t slot = trail >> 4 * i & 15;
+
+		if (slot == PACKED_SLOT_LOST) {
+			walk->at.known &= ~(1U << number);
+		} else if (slot) {
+			walk->at.registers[number] = cfa - 8 - 8 * slot;
+			walk->at.known |= 1U << number;
+			walk->in_memory |= 1U << number;
+		}
+	}
+	return 0;
+}
+
+/* Brings every register up to the current frame. Few walks need any but the two pointers. */
+WALK_FUNCTION int walk_settle(struct walk *walk)
+{
+	WALK_REQUIRE(walk);
+	if (walk->settled < walk->count) {
+		env_loop(walk, (uint32_t)(walk->count - walk->settled), settle_frame);
+		walk->settled = walk->count;
+		walk->at.exact = false;
+		walk->at.known &= NATIVE_CALLEE_SAVED & ~(1U << NATIVE_FP);
+		walk->at.known |= 1U << NATIVE_SP;
+		if (walk->at.registers[NATIVE_FP])
+			walk->at.known |= 1U << NATIVE_FP;
+	}
+	return WALK_GOING;
+}
+
+/* Reads a register of the settled frame into `walk->value`. */
+WALK_FUNCTION int walk_register(struct walk *walk, uint64_t number)
+{
+	WALK_REQUIRE(walk);
+	if (number >= NATIVE_REGISTERS || !(walk->at.known >> number & 1))
+		return OUTCOME_NO_REGISTER;
+	OPAQUE(number);
+	walk->value = walk->at.registers[number % NATIVE_REGISTERS];
+	return walk->in_memory >> number & 1 ? walk_peek(walk, walk->value) : WALK_GOING;
+}
+
+/* Makes `walk->at` hold values only, so that the walk can go on without the frames behind it. */
+WALK_FUNCTION int walk_detach(struct walk *walk)
+{
+	WALK_REQUIRE(walk);
+	walk_settle(walk);
+	for (unsigned i = 1; i < NATIVE_SAVE_SLOTS; i++) {
+		unsigned number = native_slot_register(i);
+
+		if (walk_register(walk, number) == WALK_GOING)
+			walk->at.registers[number] = walk->value;
+		else
+			walk->at.known &= ~(1U << number);
+	}
+	walk->in_memory = 0;
+	return WALK_GOING;
+}
+
+/* Whether the current frame was interrupted, and so is not waiting for a call to return. */
+static ALWAYS_INLINE bool walk_is_exact(const struct walk *walk)
+{
+	return walk->at.exact && walk->settled == walk->count;
+}
+
+/* Records the current frame, which a rule from `source` has handled. */
+static ALWAYS_INLINE void walk_push(struct walk *walk, uint64_t trail, unsigned source)
+{
+	uint64_t index = walk->count++ % WALK_MAX_FRAMES;
+
+	walk->frames[index] = walk->at.frame;
+	walk->trail[index] = trail;
+	walk->sources += UINT64_C(1) << 16 * source;
+}
+
+/* Callers lie higher up, except across a switch of stacks. Only a loop makes many of those. */
+static ALWAYS_INLINE bool walk_may_move_to(struct walk *walk, uint64_t sp)
+{
+	return sp > walk->at.registers[NATIVE_SP] ||
+	       walk->stack_switches++ < WALK_MAX_STACK_SWITCHES;
+}

@@ -1,0 +1,208 @@
+/* The walker: one source for BPF and the host. See walk/environment.h for what comes first. */
+#pragma once
+
+#include "table/search.h"
+#include "walk/general.h"
+
+/* Frames that one call of walk_cached() can take. A call costs more than a frame does. */
+enum { WALK_RUN = 24 };
+
+static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
+{
+	return &walk->cache[(frame >> 2 ^ frame >> 13) % WALK_CACHE_SIZE];
+}
+
+/* Searches the tables. For a general rule, also fills `walk->general`. */
+WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
+{
+	const struct general_rule *general;
+	const void *table;
+	uint64_t rule;
+
+	WALK_REQUIRE(walk);
+	if (walk->region_salt != walk->salt || address - walk->region.start >= walk->region.size) {
+		if (!env_find_region(walk, address))
+			return packed_of_kind(PACKED_NO_MAPPING);
+		walk->region_salt = walk->salt;
+	}
+	if (walk->region.table == REGION_ANONYMOUS)
+		return packed_of_kind(PACKED_NONE);
+	if (walk->region.table == REGION_NO_FILE)
+		return packed_of_kind(PACKED_NO_FILE);
+	table = env_table(walk);
+	if (!table)
+		return packed_of_kind(PACKED_NO_MAPPING);
+	rule = table_search(table, &walk->region, address);
+	if (packed_kind(rule) != PACKED_GENERAL)
+		return rule;
+	general = (const void *)table_at(table, (uint32_t)(rule >> 32), TABLE_GENERAL_WORDS);
+	if (!general)
+		return packed_of_kind(PACKED_UNKNOWN);
+	walk->general = *general;
+	return rule;
+}
+
+static ALWAYS_INLINE uint64_t walk_find_rule(struct walk *walk)
+{
+	uint64_t frame = walk->at.frame, rule;
+	struct cached_rule *cached = cache_entry(walk, frame);
+
+	if (cached->tag == (frame ^ walk->salt))
+		return cached->rule;
+	rule = walk_search(walk, frame_address(frame));
+	if (packed_kind(rule) < PACKED_GENERAL)
+		*cached = (struct cached_rule){ frame ^ walk->salt, rule };
+	return rule;
+}
+
+/* Clears the slots below the stack pointer: their registers have been popped already. */
+static ALWAYS_INLINE uint64_t without_popped_slots(uint64_t rule, uint64_t frame_size)
+{
+	for (unsigned i = 0; i < NATIVE_SAVE_SLOTS; i++) {
+		uint64_t slot = rule >> 4 * i & 15;
+
+		if (slot != PACKED_SLOT_LOST && 8 + 8 * slot > frame_size)
+			rule &= ~(UINT64_C(15) << 4 * i);
+	}
+	return rule;
+}
+
+/* Steps by a simple packed rule, with none of the assumptions of walk_cached(). */
+WALK_FUNCTION int packed_step(struct walk *walk, uint64_t rule)
+{
+	uint64_t sp, fp, cfa, slot;
+
+	WALK_REQUIRE(walk);
+	sp = walk->at.registers[NATIVE_SP];
+	fp = walk->at.registers[NATIVE_FP];
+	if (rule & PACKED_FROM_FP && !fp)
+		return OUTCOME_NO_REGISTER;
+	cfa = (rule & PACKED_FROM_FP ? fp : sp) + (rule >> 32);
+	if (!walk_may_move_to(walk, cfa))
+		return OUTCOME_BAD_FRAME;
+#ifndef __bpf__
+	if (walk->lacks_red_zone && walk_is_exact(walk))
+		rule = without_popped_slots(rule, cfa - sp);
+#endif
+	slot = rule & 15;
+	if (slot == PACKED_SLOT_LOST) {
+		fp = 0;
+	} else if (slot) {
+		WALK_TRY(walk_read(walk, cfa - 8 - 8 * slot));
+		fp = walk->value;
+	}
+	WALK_TRY(walk_read(walk, cfa - 8));
+	/* The trail finds earlier CFAs from the stack pointer, which must stay near them. */
+	if (cfa - sp > INT32_MAX)
+		walk_settle(walk);
+	walk_push(walk, cfa << 24 | (rule & PACKED_SLOTS_MASK), packed_source(rule));
+	walk->at.frame = walk->value - 1;
+	walk->at.registers[NATIVE_SP] = cfa;
+	walk->at.registers[NATIVE_FP] = fp;
+	return WALK_GOING;
+}
+
+static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
+{
+	switch (packed_kind(rule)) {
+	case PACKED_SIMPLE:
+	case PACKED_LOSES_FP:
+		return packed_step(walk, rule);
+	case PACKED_PLT:
+		if ((walk->at.frame & 15) >= (rule & 15))
+			rule += UINT64_C(8) << 32;
+		return packed_step(walk, rule & ~(uint64_t)PACKED_SLOTS_MASK);
+	case PACKED_GENERAL:
+		return general_step(walk, packed_source(rule));
+	case PACKED_OUTERMOST:
+		return OUTCOME_WHOLE;
+	case PACKED_NONE:
+		return OUTCOME_NO_RULE;
+	case PACKED_NO_FILE:
+		return OUTCOME_NO_FILE;
+	default:
+		return OUTCOME_BAD_RULE;
+	}
+}
+
+/* Takes one step of any kind. A frame is recorded only if it lies in known code. */
+WALK_FUNCTION int walk_step(struct walk *walk)
+{
+	uint64_t rule;
+	int status;
+
+	WALK_REQUIRE(walk);
+	if (walk->count >= WALK_MAX_FRAMES)
+		return OUTCOME_TOO_DEEP;
+	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
+		return OUTCOME_BAD_FRAME;
+	rule = walk_find_rule(walk);
+	if (packed_kind(rule) == PACKED_NO_MAPPING)
+		return WALK_DEFERRED;
+	status = step_by(walk, rule);
+	if (status != WALK_GOING && status != WALK_DEFERRED)
+		walk->frames[walk->count++ % WALK_MAX_FRAMES] = walk->at.frame;
+	if (status == OUTCOME_WHOLE)
+		walk->sources += UINT64_C(1) << 16 * packed_source(rule);
+	return status;
+}
+
+/*
+ * The fast path: takes frames for as long as the rule is cached and simple, and the words that it
+ * needs are in the window. Gives whether it took all WALK_RUN.
+ */
+WALK_FUNCTION int walk_cached(struct walk *walk)
+{
+	uint64_t frame, sp, count;
+	int taken = 0;
+
+	WALK_REQUIRE(walk);
+	frame = walk->at.frame;
+	sp = walk->at.registers[NATIVE_SP];
+	count = walk->count;
+	if (count > WALK_MAX_FRAMES - WALK_RUN)
+		return false;
+#pragma GCC unroll 1
+	for (; taken < WALK_RUN; taken++) {
+		const struct cached_rule *cached = cache_entry(walk, frame);
+		uint64_t rule = cached->rule, cfa = sp, lowest;
+
+		if (cached->tag != (frame ^ walk->salt) || packed_kind(rule) != PACKED_SIMPLE)
+			break;
+		if (rule & PACKED_FROM_FP)
+			cfa = walk->at.registers[NATIVE_FP];
+		cfa += rule >> 32;
+		lowest = cfa - 8 - 8 * (rule & 15);
+		if (cfa <= sp || cfa > walk->window_end || lowest < walk->window_start)
+			break;
+		if (rule & 15)
+			walk->at.registers[NATIVE_FP] = window_word(walk, lowest);
+		walk->frames[count % WALK_MAX_FRAMES] = frame;
+		walk->trail[count++ % WALK_MAX_FRAMES] = cfa << 24 | (rule & PACKED_SLOTS_MASK);
+		walk->sources += UINT64_C(1) << 16 * packed_source(rule);
+		frame = window_word(walk, cfa - 8) - 1;
+		sp = cfa;
+	}
+	walk->at.frame = frame;
+	walk->at.registers[NATIVE_SP] = sp;
+	walk->count = count;
+	return taken == WALK_RUN;
+}
+
+static long walk_some(uint32_t index, struct walk **context)
+{
+	struct walk *walk = *context;
+
+	if (index && walk_cached(walk))
+		return 0;
+	walk->status = (uint32_t)walk_step(walk);
+	return walk->status != WALK_GOING;
+}
+
+/* Walks from walk_begin() to an outcome, or to WALK_DEFERRED. */
+static ALWAYS_INLINE uint32_t walk_run(struct walk *walk)
+{
+	/* Each round takes a frame or ends the walk. */
+	env_loop(walk, WALK_MAX_FRAMES + 1, walk_some);
+	return walk->status;
+}
