@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "profile/profile.h"
+#include "rows/rule.h"
 #include "walk/outcome.h"
 
 enum target_kind {
@@ -11,18 +12,35 @@ enum target_kind {
 	TARGET_COMMAND,
 	TARGET_PROCESSES,
 	TARGET_THREADS,
+	TARGET_CGROUP, /* With its descendants. */
+	TARGET_SYSTEM,
 };
+
+enum engine_kind {
+	ENGINE_ANY, /* BPF where it is allowed; otherwise, after one warning, the other. */
+	ENGINE_BPF,
+	ENGINE_USER, /* perf copies registers and stack, and every walk is in user space. */
+};
+
+#define RECORDER_DEFAULT_MAX_MEMORY (UINT64_C(256) << 20)
 
 struct recorder_options {
 	enum target_kind target;
 	const pid_t *ids;
 	size_t id_count;
 	bool no_children;
+	const char *cgroup; /* A directory of the cgroup v2 file system. */
+	const uint32_t *cpus; /* Those to sample, or NULL for all. */
+	size_t cpu_count;
+	bool with_idle;
+	enum engine_kind engine;
 	uint32_t frequency;
+	uint64_t max_memory; /* For tables, in bytes; 0 for the default. */
 	const struct warnings *warnings;
 };
 
 struct recorder_stats {
+	enum engine_kind engine;
 	uint64_t samples; /* In the profile. */
 	uint64_t whole;
 	uint64_t walked_in_kernel;	  /* Whole, and with no help from user space. */
@@ -32,7 +50,9 @@ struct recorder_stats {
 	uint64_t throttled;		  /* Times that the kernel paused an event. */
 	uint64_t outcomes[OUTCOME_COUNT]; /* Samples, by how their walk ended. */
 	uint64_t frames;
-	uint64_t tables, table_rows;
+	uint64_t steps[SOURCE_COUNT]; /* User frames, by the source of the rule that handled them. */
+	uint64_t tables, table_rows; /* Built, counting again one that was evicted. */
+	uint64_t tables_evicted;
 	uint64_t table_bytes; /* The most kernel memory that held tables at one time. */
 	uint64_t verified_instructions;
 	/* Of the sampling program; zero unless someone has switched on BPF_ENABLE_STATS. */

@@ -101,7 +101,7 @@ bool code_find_for_walk(const struct process_view *view, uint64_t address, struc
 	place.mapping->is_cached = true;
 	*code = (struct walk_code){ .region = { .start = address, .size = 1 } };
 	if (place.image)
-		code->table = image_table(place.image, view->table->files.images.warnings);
+		code->table = image_table(&view->table->files.images, place.image);
 	if (!code->table) {
 		code->region.table =
 			mapping_is_anonymous_code(place.mapping) ? REGION_ANONYMOUS : REGION_NO_FILE;

@@ -128,13 +128,15 @@ static struct error *build_table(struct image *image, const struct warnings *war
 	return error_prefix(table_build(&rows, &image->table), "%s", image->elf->name);
 }
 
-const struct table *image_table(struct image *image, const struct warnings *warnings)
+const struct table *image_table(struct image_set *set, struct image *image)
 {
 	if (!image->table.words && !image->table_failed) {
-		struct error *error = build_table(image, warnings);
+		struct error *error = build_table(image, set->warnings);
 
 		image->table_failed = error;
-		warn_of(warnings, error);
+		set->tables_built += !error;
+		set->rows_built += image->table.row_count;
+		warn_of(set->warnings, error);
 		/* The rows took several times the table's memory. */
 		malloc_trim(0);
 	}

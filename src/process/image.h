@@ -28,6 +28,7 @@ struct image_set {
 	VECTOR(struct image *) images;
 	struct map by_key;
 	const struct warnings *warnings;
+	uint64_t tables_built, rows_built;
 	/* Called before an image is freed. May be NULL. */
 	void (*retire)(void *context, struct image *image);
 	void *context;
@@ -46,4 +47,4 @@ void image_set_trim(struct image_set *set, uint64_t time);
 bool image_has_changed(const struct image *image);
 
 /* Builds the table if need be. NULL, after one warning, if there can be none. */
-const struct table *image_table(struct image *image, const struct warnings *warnings);
+const struct table *image_table(struct image_set *set, struct image *image);

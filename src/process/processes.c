@@ -28,7 +28,7 @@ void process_reset(struct process_table *table, struct process *process)
 	space_clear(&process->space, &table->files);
 	process->start_time = process->exec_id = process->cgroup = 0;
 	process->snapshot_time = process->gone_at = 0;
-	process->lost_main_thread = false;
+	process->lost_main_thread = process->awaits_exec = false;
 	process_distrust(table, process);
 }
 

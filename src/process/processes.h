@@ -11,6 +11,7 @@ struct process {
 	uint64_t trust; /* The table's, unless records of this process may have been missed. */
 	uint64_t snapshot_time, gone_at;
 	bool lost_a_thread, lost_main_thread;
+	bool awaits_exec; /* A command that we launched, and that is still running our code. */
 
 	/* What samples have said of this address space. All zero before the first. */
 	uint64_t start_time, exec_id, cgroup;

@@ -30,6 +30,14 @@ void table_deinit(struct table *table)
 	*table = (struct table){ 0 };
 }
 
+uint64_t table_footprint(const struct table *table)
+{
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+
+	/* The map's header has a page to itself. */
+	return table->size ? align_up(table->size, page) + page : 0;
+}
+
 static void write_rules(struct builder *builder, const struct row_set *set)
 {
 	uint32_t count = intern_count(&set->rules);

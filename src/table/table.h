@@ -24,6 +24,9 @@ struct table {
 MUST_CHECK struct error *table_build(const struct row_set *rows, struct table *table);
 void table_deinit(struct table *table);
 
+/* The kernel memory that the table takes as a BPF map; 0 for one that is all zero. */
+uint64_t table_footprint(const struct table *table);
+
 /*
  * Describes a process's addresses from `start` on, where the file is loaded at `bias`. The region
  * stops at `end`, or sooner where another span begins. Its `table` is left to the caller.

@@ -1,0 +1,126 @@
+#include "capture/collector.h"
+
+struct error *collector_init(struct collector *collector, uint64_t period,
+			     const struct warnings *warnings)
+{
+	struct profile *profile;
+
+	TRY(profile_create(&collector->profile));
+	profile = collector->profile;
+	collector->locations = (struct locations){ .profile = profile, .warnings = warnings };
+	TRY(profile_add_value_type(profile, "samples", "count"));
+	TRY(profile_add_value_type(profile, "cpu", "nanoseconds"));
+	profile->period_type = profile->value_types.items[1];
+	profile->period = (int64_t)period;
+	TRY(profile_add_string(profile, LABEL_PROCESS, &collector->keys.process));
+	TRY(profile_add_string(profile, LABEL_THREAD, &collector->keys.thread));
+	TRY(profile_add_string(profile, LABEL_PID, &collector->keys.pid));
+	TRY(profile_add_string(profile, LABEL_TID, &collector->keys.tid));
+	return profile_add_string(profile, LABEL_TRUNCATED, &collector->keys.truncated);
+}
+
+void collector_deinit(struct collector *collector)
+{
+	VECTOR_DEINIT(&collector->stack);
+	locations_deinit(&collector->locations);
+	profile_destroy(TAKE(collector->profile));
+}
+
+static void cut(struct walk_result *walk, size_t count, enum outcome outcome)
+{
+	walk->count = count;
+	walk->outcome = outcome;
+}
+
+static struct error *add_user_frames(struct collector *collector, const struct process_view *view,
+				     const struct sample *sample, struct walk_result *walk)
+{
+	struct code_place place = { 0 };
+
+	for (size_t i = 0; i < walk->count; i++) {
+		uint64_t address = frame_address(walk->frames[i]);
+		bool is_last = i + 1 == walk->count;
+		uint32_t id;
+
+		if (!(place.image && address >= place.part.start && address < place.part.end) &&
+		    !code_find(view, address, &place) && i) {
+			cut(walk, i, OUTCOME_NO_MAPPING);
+			break;
+		}
+		TRY(locations_add_user(&collector->locations, view->process, &place, address, &id));
+		/* Wrong unwind data and made-up stacks both lead to addresses that no call pushed. */
+		if (place.image && !(walk->frames[i] & FRAME_EXACT) &&
+		    !(is_last && walk->outcome == OUTCOME_WHOLE) &&
+		    !locations_ends_call(&collector->locations, place.image, id)) {
+			cut(walk, i, OUTCOME_BAD_FRAME);
+			break;
+		}
+		TRY(VECTOR_PUSH(&collector->stack, id));
+		/* This frame's address is right, but the kernel left it by the old code's rule. */
+		if (i < sample->count && walk->outcome != OUTCOME_COMPAT) {
+			if (!place.mapping)
+				cut(walk, i + 1, OUTCOME_NO_MAPPING);
+			else if (place.mapping->serial > sample->serial)
+				cut(walk, i + 1, OUTCOME_STALE);
+		}
+	}
+	return NULL;
+}
+
+struct label_set {
+	struct profile_label labels[8];
+	size_t count;
+};
+
+static struct error *add_text(struct profile *profile, struct label_set *set, uint32_t key,
+			      const char *text)
+{
+	if (!text || !*text)
+		return NULL;
+	set->labels[set->count].key = key;
+	return profile_add_string(profile, text, &set->labels[set->count++].text);
+}
+
+static struct error *add_labels(struct collector *collector, struct process *process,
+				const struct sample *sample, enum outcome outcome, uint32_t *id)
+{
+	struct profile *profile = collector->profile;
+	struct label_set set = { 0 };
+
+	if (process && sample->thread_name && (sample->tid == sample->pid || !process->comm[0]))
+		snprintf(process->comm, sizeof process->comm, "%s", sample->thread_name);
+	TRY(add_text(profile, &set, collector->keys.process,
+		     process ? process->comm : sample->thread_name));
+	TRY(add_text(profile, &set, collector->keys.thread, sample->thread_name));
+	if (process) {
+		set.labels[set.count++] = (struct profile_label){ collector->keys.pid, 0, sample->pid };
+		set.labels[set.count++] = (struct profile_label){ collector->keys.tid, 0, sample->tid };
+	}
+	if (outcome != OUTCOME_WHOLE)
+		TRY(add_text(profile, &set, collector->keys.truncated, outcome_name(outcome)));
+	return profile_add_labels(profile, set.labels, set.count, id);
+}
+
+struct error *collector_add(struct collector *collector, const struct process_view *view,
+			    const struct sample *sample, struct walk_result *walk)
+{
+	struct profile *profile = collector->profile;
+	const int64_t values[] = { 1, profile->period };
+	uint32_t id, stack = 0, labels;
+
+	collector->stack.count = 0;
+	for (size_t i = 0; i < sample->kernel_count; i++) {
+		TRY(locations_add_kernel(&collector->locations, sample->kernel_frames[i] - (i > 0), &id));
+		TRY(VECTOR_PUSH(&collector->stack, id));
+	}
+	if (view->process)
+		TRY(add_user_frames(collector, view, sample, walk));
+	if (walk->outcome != OUTCOME_WHOLE) {
+		TRY(profile_add_truncation(profile, &id));
+		TRY(VECTOR_PUSH(&collector->stack, id));
+	}
+	for (size_t i = collector->stack.count; i-- > 0;)
+		TRY(profile_add_stack(profile, stack, collector->stack.items[i], &stack));
+	TRY(add_labels(collector, view->process, sample, walk->outcome, &labels));
+	return profile_add_sample(profile, stack, labels, values);
+}

@@ -1,0 +1,22 @@
+/* Puts finished walks into the profile, as far as their frames can be believed. */
+#pragma once
+
+#include "capture/locations.h"
+#include "capture/sample.h"
+
+struct collector {
+	struct profile *profile;
+	struct locations locations;
+	struct {
+		uint32_t process, thread, pid, tid, truncated;
+	} keys;
+	VECTOR(uint32_t) stack; /* Of the sample in hand: its locations, innermost first. */
+};
+
+MUST_CHECK struct error *collector_init(struct collector *collector, uint64_t period,
+					const struct warnings *warnings);
+void collector_deinit(struct collector *collector);
+
+/* Changes `walk` to say what was kept. `view` has no process for the idle task. */
+MUST_CHECK struct error *collector_add(struct collector *collector, const struct process_view *view,
+				       const struct sample *sample, struct walk_result *walk);

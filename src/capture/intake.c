@@ -1,0 +1,156 @@
+#include "capture/intake.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+
+/* Code that mremap has moved comes with no record. Look for it, but not on every sample. */
+#define SNAPSHOT_INTERVAL SECOND
+
+struct finishing {
+	struct process_view view;
+	const struct sample *sample;
+};
+
+static bool find_code(void *context, uint64_t address, struct walk_code *code)
+{
+	const struct finishing *finishing = context;
+
+	return code_find_for_walk(&finishing->view, address, code);
+}
+
+static const struct stack_piece *piece_at(const struct sample *sample, uint64_t address)
+{
+	for (size_t i = 0; i < sample->piece_count; i++)
+		if (address - sample->pieces[i].address < sample->pieces[i].size)
+			return &sample->pieces[i];
+	return NULL;
+}
+
+static size_t read_captured(void *context, uint64_t address, void *into, size_t size)
+{
+	const struct finishing *finishing = context;
+	const struct stack_piece *piece;
+	size_t done = 0;
+
+	while (done < size && (piece = piece_at(finishing->sample, address + done))) {
+		size_t offset = address + done - piece->address;
+		size_t count = MIN(size - done, piece->size - offset);
+
+		memcpy((char *)into + done, piece->bytes + offset, count);
+		done += count;
+	}
+	return done;
+}
+
+static struct walk_result walk_on(struct intake *intake, struct finishing *finishing)
+{
+	const struct sample *sample = finishing->sample;
+	struct walk_target target = {
+		.find_code = find_code,
+		.read = read_captured,
+		.context = finishing,
+		.salt = finishing->view.process->salt,
+		.lacks_red_zone = sample->lacks_red_zone,
+	};
+
+	return walker_walk(intake->walker, &target, sample->position, sample->frames, sample->count);
+}
+
+static struct error *finish_walk(struct intake *intake, const struct process_view *view,
+				 const struct sample *sample, struct walk_result *result)
+{
+	struct finishing finishing = { *view, sample };
+
+	*result = walk_on(intake, &finishing);
+	if (result->outcome == OUTCOME_NO_MAPPING &&
+	    view->process->snapshot_time + SNAPSHOT_INTERVAL < sample->time) {
+		TRY(sideband_recover(&intake->sideband, view->process, sample->tid));
+		*result = walk_on(intake, &finishing);
+	}
+	if (result->outcome == OUTCOME_NOT_CAPTURED && sample->status == OUTCOME_OVER_BUDGET)
+		result->outcome = OUTCOME_OVER_BUDGET;
+	/* The PC is no guess, even where nothing is known to be mapped. */
+	if (!result->count) {
+		result->frames = &sample->position->frame;
+		result->count = 1;
+	}
+	result->sources += sample->sources;
+	return NULL;
+}
+
+/* perf drops a task's events when it executes a set-user-ID program. */
+static void watch_again(struct intake *intake, const struct process *process)
+{
+	AUTO(id_list) threads = { 0 };
+
+	if (intake->sideband.sees_every_task)
+		return;
+	error_destroy(proc_list_threads(process->pid, &threads));
+	VECTOR_EACH(thread, &threads.ids)
+		error_destroy(sideband_watch(&intake->sideband, *thread, 0));
+}
+
+/* Makes sure that the mappings of `process` are those that the sample ran in, or are none. */
+static struct error *confirm(struct intake *intake, struct process *process,
+			     const struct sample *sample)
+{
+	struct process_table *table = &intake->processes;
+	bool is_unwatched = process->lost_main_thread && sample->tid == sample->pid;
+
+	if (is_unwatched || (process->start_time && (process->start_time != sample->start_time ||
+						     process->exec_id != sample->exec_id)))
+		process_reset(table, process);
+	if (is_unwatched)
+		watch_again(intake, process);
+	/* While it was in another cgroup, we may not have had its records. */
+	if (process->cgroup && process->cgroup != sample->cgroup)
+		process_distrust(table, process);
+	if (!process_is_trusted(table, process)) {
+		TRY(sideband_recover(&intake->sideband, process, sample->tid));
+		if (!process_is_trusted(table, process)) {
+			process_invalidate(table, process);
+			space_clear(&process->space, &table->files);
+		}
+	}
+	process->start_time = sample->start_time;
+	process->exec_id = sample->exec_id;
+	process->cgroup = sample->cgroup;
+	return NULL;
+}
+
+static void count_sample(struct recorder_stats *stats, const struct sample *sample,
+			 const struct walk_result *result)
+{
+	stats->samples++;
+	stats->outcomes[result->outcome]++;
+	stats->whole += result->outcome == OUTCOME_WHOLE;
+	stats->walked_in_kernel += result->outcome == OUTCOME_WHOLE && !sample->position;
+	stats->deferred += sample->position != NULL;
+	stats->frames += result->count + sample->kernel_count;
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		stats->steps[source] += result->sources >> 16 * source & 0xffff;
+}
+
+struct error *intake_sample(struct intake *intake, const struct sample *sample,
+			    struct process **walked)
+{
+	struct process_view view = { &intake->processes, .task = sample->tid, .time = sample->time };
+	struct walk_result result = { (enum outcome)sample->status, sample->frames, sample->count,
+				      sample->sources };
+
+	*walked = NULL;
+	TRY(sideband_advance(&intake->sideband, sample->time));
+	if (sample->pid)
+		TRY(process_enter(&intake->processes, sample->pid, &view.process));
+	if (view.process && view.process->awaits_exec)
+		return NULL;
+	if (view.process && (sample->count || sample->position))
+		TRY(confirm(intake, view.process, sample));
+	if (view.process && sample->position) {
+		TRY(finish_walk(intake, &view, sample, &result));
+		*walked = view.process;
+	}
+	TRY(collector_add(&intake->collector, &view, sample, &result));
+	count_sample(&intake->stats, sample, &result);
+	return NULL;
+}

@@ -1,0 +1,21 @@
+/* Takes samples in time order: finds each one's process, finishes its walk, and counts it. */
+#pragma once
+
+#include "capture/collector.h"
+#include "capture/recorder.h"
+#include "capture/sideband.h"
+
+struct intake {
+	struct process_table processes;
+	struct sideband sideband;
+	struct collector collector;
+	struct walker *walker;
+	struct recorder_stats stats;
+};
+
+/*
+ * `*process` is the one whose tables the walk needed, or NULL. It lasts until the next sweep of the
+ * process table.
+ */
+MUST_CHECK struct error *intake_sample(struct intake *intake, const struct sample *sample,
+				       struct process **process);

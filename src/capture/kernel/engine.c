@@ -1,0 +1,210 @@
+/*
+ * The BPF engine. It samples every CPU and leaves the choice of tasks to the program, because an
+ * inherited event starts its period afresh in each child and so misses short processes.
+ */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "capture/kernel/programs.h"
+#include "capture/kernel/records.h"
+#include "capture/kernel/spaces.h"
+
+/* However fast samples come, the caller gets to look at its signals. */
+#define LONGEST_DRAIN (100 * MILLISECOND)
+
+struct kernel_engine {
+	struct engine engine;
+	struct sampler *programs;
+	struct ring_buffer *ring;
+	struct record_assembler assembler;
+	struct kernel_spaces spaces;
+	VECTOR(int) events; /* They belong to the sideband, whose rings get their throttle records. */
+	uint64_t drain_until;
+	struct error *failure;
+};
+
+static struct kernel_engine *kernel_of(struct engine *engine)
+{
+	return (struct kernel_engine *)engine;
+}
+
+static struct error *take_record(struct kernel_engine *kernel, const void *record, size_t size,
+				 bool *is_complete)
+{
+	struct process *process;
+	struct sample sample;
+
+	TRY(record_assembler_add(&kernel->assembler, record, size, &sample, is_complete));
+	if (!*is_complete)
+		return NULL;
+	TRY(intake_sample(kernel->engine.setting.intake, &sample, &process));
+	if (process)
+		kernel_spaces_publish(&kernel->spaces, process,
+				      ((const struct sample_record *)record)->global_pid);
+	return NULL;
+}
+
+static int on_record(void *context, void *record, size_t size)
+{
+	struct kernel_engine *kernel = context;
+	bool is_complete;
+
+	kernel->failure = take_record(kernel, record, size, &is_complete);
+	return kernel->failure || (is_complete && clock_now() > kernel->drain_until) ? -EAGAIN : 0;
+}
+
+static struct error *drain(struct engine *engine, bool *is_empty)
+{
+	struct kernel_engine *kernel = kernel_of(engine);
+
+	kernel->drain_until = clock_now() + LONGEST_DRAIN;
+	*is_empty = ring_buffer__consume(kernel->ring) >= 0;
+	return TAKE(kernel->failure);
+}
+
+static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
+{
+	const struct sampler *programs = kernel_of(engine)->programs;
+	uint32_t key = (uint32_t)(programs->rodata->config.scope == SCOPE_THREADS ? tid : pid);
+	uint64_t start_time = 0;
+
+	if (programs->rodata->config.pid_namespace)
+		key |= FOLLOWED_LOCAL_ID;
+	if (bpf_map_update_elem(bpf_map__fd(programs->maps.followed), &key, &start_time, BPF_NOEXIST) &&
+	    errno != EEXIST)
+		return error_errno(errno, "cannot add %d to the BPF program's targets", pid);
+	return NULL;
+}
+
+static void control(const struct kernel_engine *kernel, unsigned long request)
+{
+	VECTOR_EACH(event, &kernel->events)
+		ioctl(*event, request, 0);
+}
+
+static struct error *start(struct engine *engine)
+{
+	control(kernel_of(engine), PERF_EVENT_IOC_ENABLE);
+	return NULL;
+}
+
+static void stop(struct engine *engine)
+{
+	control(kernel_of(engine), PERF_EVENT_IOC_DISABLE);
+}
+
+static void unpublish(void *context, struct process *process)
+{
+	kernel_spaces_withdraw(context, process);
+}
+
+static bool maps_image(const struct process *process, const struct image *image)
+{
+	VECTOR_EACH(mapping, &process->space.mappings)
+		if (mapping->file && mapping->file->image == image)
+			return true;
+	return false;
+}
+
+static void release_table(struct engine *engine, struct image *image)
+{
+	struct process_table *table = &engine->setting.intake->processes;
+
+	if (!image->in_kernel)
+		return;
+	MAP_EACH(entry, &table->processes)
+		if (maps_image(entry->pointer, image))
+			process_invalidate(table, entry->pointer);
+	kernel_tables_remove(&kernel_of(engine)->spaces.tables, image);
+}
+
+static void add_stats(struct engine *engine, struct recorder_stats *stats)
+{
+	const struct kernel_engine *kernel = kernel_of(engine);
+	struct bpf_prog_info program = { 0 };
+	uint32_t size = sizeof program;
+
+	bpf_obj_get_info_by_fd(bpf_program__fd(kernel->programs->progs.on_sample), &program, &size);
+	stats->engine = ENGINE_BPF;
+	stats->lost += kernel->programs->bss->counters.lost;
+	stats->lost_records += kernel->programs->bss->counters.unfollowed;
+	stats->table_bytes = kernel->spaces.tables.most_bytes;
+	stats->verified_instructions = program.verified_insns;
+	stats->bpf_run_time = program.run_time_ns;
+	stats->bpf_run_count = program.run_cnt;
+}
+
+static void destroy(struct engine *engine)
+{
+	struct kernel_engine *kernel = kernel_of(engine);
+
+	engine->setting.intake->processes.unpublish = NULL;
+	kernel_tables_deinit(&kernel->spaces.tables);
+	record_assembler_deinit(&kernel->assembler);
+	ring_buffer__free(kernel->ring);
+	sampler__destroy(kernel->programs);
+	VECTOR_DEINIT(&kernel->events);
+	free(kernel);
+}
+
+static const struct engine_methods methods = { follow,	      start,	 stop,	 drain,
+					       release_table, add_stats, destroy };
+
+static struct error *open_events(struct kernel_engine *kernel)
+{
+	const struct engine_setting *setting = &kernel->engine.setting;
+	struct event_group *group = &setting->intake->sideband.group;
+
+	for (size_t cpu = 0; cpu < group->rings.count; cpu++) {
+		int event;
+
+		if (!group->rings.items[cpu].control || !engine_samples_cpu(setting, cpu))
+			continue;
+		TRY(event_group_open_on(group, engine_event(setting), EVERY_TASK, cpu, 0, &event));
+		if (ioctl(event, PERF_EVENT_IOC_SET_BPF,
+			  bpf_program__fd(kernel->programs->progs.on_sample)))
+			return error_errno(errno, "cannot attach the BPF program to cpu-clock");
+		TRY(VECTOR_PUSH(&kernel->events, event));
+	}
+	return NULL;
+}
+
+static struct error *set_up(struct kernel_engine *kernel)
+{
+	const struct engine_setting *setting = &kernel->engine.setting;
+	struct epoll_event readable = { .events = EPOLLIN | EPOLLET };
+	int ring_fd;
+
+	TRY(programs_load(setting, &kernel->programs));
+	kernel->spaces.fd = bpf_map__fd(kernel->programs->maps.spaces);
+	kernel->spaces.tables.outer_fd = bpf_map__fd(kernel->programs->maps.tables);
+	kernel->spaces.max_table_bytes = setting->options->max_memory;
+	kernel->spaces.warnings = setting->options->warnings;
+	ring_fd = bpf_map__fd(kernel->programs->maps.ring);
+	kernel->ring = ring_buffer__new(ring_fd, on_record, kernel, NULL);
+	if (!kernel->ring || epoll_ctl(setting->epoll_fd, EPOLL_CTL_ADD, ring_fd, &readable))
+		return error_errno(errno, "cannot read the BPF ring buffer");
+	TRY(open_events(kernel));
+	setting->intake->processes.unpublish = unpublish;
+	setting->intake->processes.context = &kernel->spaces;
+	return NULL;
+}
+
+struct error *kernel_engine_create(const struct engine_setting *setting, struct engine **engine)
+{
+	struct kernel_engine *kernel = calloc(1, sizeof *kernel);
+	struct error *error;
+
+	if (!kernel)
+		return error_no_memory();
+	kernel->engine = (struct engine){ &methods, *setting };
+	error = set_up(kernel);
+	if (error)
+		destroy(&kernel->engine);
+	else
+		*engine = &kernel->engine;
+	return error;
+}

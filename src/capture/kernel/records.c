@@ -1,0 +1,91 @@
+#include "capture/kernel/records.h"
+
+#include <string.h>
+
+void record_assembler_deinit(struct record_assembler *assembler)
+{
+	VECTOR_EACH(partial, &assembler->by_cpu)
+		free(*partial);
+	VECTOR_DEINIT(&assembler->by_cpu);
+}
+
+/* What a sample that was lost had sent before it is dropped here. */
+static struct error *partial_for(struct record_assembler *assembler,
+				 const struct record_header *record, struct partial_sample **partial)
+{
+	struct partial_sample **slot;
+
+	while (assembler->by_cpu.count <= record->cpu)
+		TRY(VECTOR_PUSH(&assembler->by_cpu, NULL));
+	slot = &assembler->by_cpu.items[record->cpu];
+	if (!*slot && !(*slot = calloc(1, sizeof **slot)))
+		return error_no_memory();
+	*partial = *slot;
+	if ((*partial)->time != record->time) {
+		(*partial)->time = record->time;
+		(*partial)->page_count = 0;
+		(*partial)->has_position = false;
+	}
+	return NULL;
+}
+
+static void add_page(struct partial_sample *partial, const struct page_record *record)
+{
+	size_t index = partial->page_count;
+
+	if (index == DEFER_MAX_PAGES)
+		return;
+	memcpy(partial->pages[index], record->bytes, WALK_WINDOW);
+	partial->pieces[index] =
+		(struct stack_piece){ record->address, partial->pages[index], WALK_WINDOW };
+	partial->page_count++;
+}
+
+static struct sample sample_of(const struct sample_record *record, size_t size,
+			       const struct partial_sample *partial)
+{
+	const uint64_t *frames = (const uint64_t *)(record + 1);
+	struct sample sample = {
+		.time = record->header.time,
+		.pid = (pid_t)record->pid,
+		.tid = (pid_t)record->tid,
+		.cgroup = record->cgroup,
+		.start_time = record->identity.start_time,
+		.exec_id = record->identity.exec_id,
+		.kernel_frames = frames,
+		.kernel_count = record->kernel_frames,
+		.frames = frames + record->kernel_frames,
+		.count = (size - sizeof *record) / sizeof *frames - record->kernel_frames,
+		.sources = record->sources,
+		.serial = record->serial,
+		.status = record->status,
+	};
+
+	if (partial->has_position) {
+		sample.position = &partial->position;
+		sample.pieces = partial->pieces;
+		sample.piece_count = partial->page_count;
+	}
+	return sample;
+}
+
+struct error *record_assembler_add(struct record_assembler *assembler,
+				   const struct record_header *record, size_t size,
+				   struct sample *sample, bool *is_complete)
+{
+	struct partial_sample *partial;
+
+	*is_complete = record->kind == RECORD_SAMPLE;
+	TRY(partial_for(assembler, record, &partial));
+	if (record->kind == RECORD_PAGE) {
+		add_page(partial, (const struct page_record *)record);
+	} else if (record->kind == RECORD_POSITION) {
+		partial->position = ((const struct position_record *)record)->position;
+		partial->has_position = true;
+	} else {
+		*sample = sample_of((const struct sample_record *)record, size, partial);
+		sample->thread_name = memcpy(assembler->thread_name,
+					     ((const struct sample_record *)record)->comm, COMM_SIZE);
+	}
+	return NULL;
+}

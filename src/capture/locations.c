@@ -1,0 +1,205 @@
+#include "capture/locations.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "base/hash.h"
+#include "symbols/namer.h"
+
+enum mark { SEEN = 1, CALL_CHECKED = 2, ENDS_CALL = 4 };
+
+struct image_locations {
+	struct location_list unnamed;
+	uint32_t mappings[]; /* For each segment: the profile's, or 0. */
+};
+
+void locations_deinit(struct locations *locations)
+{
+	VECTOR_DEINIT(&locations->marks);
+	VECTOR_DEINIT(&locations->unnamed_in_kernel.ids);
+	namer_destroy(TAKE(locations->kernel_namer));
+}
+
+void locations_forget_image(struct image *image)
+{
+	if (image->locations)
+		VECTOR_DEINIT(&image->locations->unnamed.ids);
+	free(TAKE(image->locations));
+}
+
+/* Adds a location, and if it is new, puts it on `unnamed`. */
+static struct error *add(struct locations *locations, uint32_t mapping, uint64_t address,
+			 struct location_list *unnamed, uint32_t *id)
+{
+	TRY(profile_add_location(locations->profile, mapping, address, id));
+	while (locations->marks.count <= *id)
+		TRY(VECTOR_PUSH(&locations->marks, 0));
+	if (locations->marks.items[*id] & SEEN)
+		return NULL;
+	locations->marks.items[*id] = SEEN;
+	return VECTOR_PUSH(&unnamed->ids, *id);
+}
+
+static struct error *add_mapping(struct profile *profile, struct profile_mapping mapping,
+				 const char *path, const char *build_id, uint32_t *id)
+{
+	TRY(profile_add_string(profile, path, &mapping.path));
+	TRY(profile_add_string(profile, build_id, &mapping.build_id));
+	return profile_add_mapping(profile, &mapping, id);
+}
+
+static struct error *name(struct profile *profile, uint32_t id, const struct named_frames *named)
+{
+	AUTO_VECTOR VECTOR(struct profile_line) lines = { 0 };
+
+	for (const struct named_frame *frame = named->frames; frame < named->frames + named->count;
+	     frame++) {
+		struct profile_function function = { .start_line = frame->start_line };
+		struct profile_line line = { .line = frame->line };
+
+		TRY(profile_add_string(profile, frame->name, &function.name));
+		TRY(profile_add_string(profile, frame->linkage_name ?: "", &function.linkage_name));
+		TRY(profile_add_string(profile, frame->file ?: "", &function.file));
+		TRY(profile_add_function(profile, &function, &line.function));
+		TRY(VECTOR_PUSH(&lines, line));
+	}
+	return profile_name_location(profile, id, lines.items, lines.count);
+}
+
+struct error *locations_add_kernel(struct locations *locations, uint64_t address, uint32_t *id)
+{
+	const struct profile_mapping kernel = { UINT64_C(1) << 63, UINT64_MAX, .kind = FRAME_KERNEL };
+
+	if (!locations->kernel_mapping)
+		TRY(add_mapping(locations->profile, kernel, "[kernel.kallsyms]", "",
+				&locations->kernel_mapping));
+	return add(locations, locations->kernel_mapping, address, &locations->unnamed_in_kernel, id);
+}
+
+static struct error *add_in_image(struct locations *locations, const struct code_place *place,
+				  uint64_t address, uint32_t *id)
+{
+	struct image *image = place->image;
+	const struct elf_file *elf = image->elf;
+	const struct elf_segment *segment = place->part.segment;
+	uint32_t *mapping;
+
+	if (!image->locations)
+		image->locations =
+			calloc(1, sizeof *image->locations + elf->segments.count * sizeof *mapping);
+	if (!image->locations)
+		return error_no_memory();
+	mapping = &image->locations->mappings[segment - elf->segments.items];
+	if (!*mapping) {
+		struct profile_mapping text = { segment->address,
+						segment->address + segment->file_size, segment->offset };
+
+		/* Even one build id can stand for two files, if one was patched or stripped. */
+		text.instance = (uint32_t)hash_bytes(&image->key, sizeof image->key);
+		TRY(add_mapping(locations->profile, text, elf->name, elf->build_id, mapping));
+	}
+	return add(locations, *mapping, address - place->part.bias, &image->locations->unnamed, id);
+}
+
+/* Code with no readable file goes by its offset in the file, or else by its address. */
+static struct error *add_nameless(struct locations *locations, const struct process *process,
+				  const struct mapping *mapping, uint64_t address, uint32_t *id)
+{
+	const struct mapped_file *file = mapping ? mapping->file : NULL;
+	const char *path = file ? file->path : mapping ? "[anon]" : "[unknown]";
+	struct profile_mapping whole = { .end = INT64_MAX, .instance = (uint32_t)process->pid };
+	struct location_list fresh = { 0 };
+	struct error *error;
+	uint32_t mapping_id;
+	char text[NAME_MAX + 32];
+
+	if (file) {
+		whole.instance = (uint32_t)hash_bytes(&file->identity, sizeof file->identity);
+		address -= mapping->shift;
+	}
+	TRY(add_mapping(locations->profile, whole, path, "", &mapping_id));
+	error = add(locations, mapping_id, address, &fresh, id);
+	if (!error && fresh.ids.count) {
+		struct named_frame frame = { .name = text };
+
+		snprintf(text, sizeof text, "%.*s+%#" PRIx64, NAME_MAX, basename(path), address);
+		error = name(locations->profile, *id, &(struct named_frames){ &frame, .count = 1 });
+	}
+	VECTOR_DEINIT(&fresh.ids);
+	return error;
+}
+
+struct error *locations_add_user(struct locations *locations, const struct process *process,
+				 const struct code_place *place, uint64_t address, uint32_t *id)
+{
+	if (place->image)
+		return add_in_image(locations, place, address, id);
+	return add_nameless(locations, process, place->mapping, address, id);
+}
+
+static bool ends_call(const struct image *image, uint64_t address)
+{
+	const struct elf_segment *segment = elf_segment_at(image->elf, address);
+	uint64_t before = 0, size;
+	struct error *error;
+
+	if (!segment)
+		return false;
+	size = address + 1 - segment->address;
+	size = size < NATIVE_CALL_BYTES ? size : NATIVE_CALL_BYTES;
+	error = elf_read(image->elf, segment->offset + (address + 1 - size - segment->address),
+			 (char *)&before + NATIVE_CALL_BYTES - size, size);
+	error_destroy(error);
+	/* A file that has been overwritten says nothing about what ran. */
+	return (!error && native_follows_call(before)) || image_has_changed(image);
+}
+
+bool locations_ends_call(struct locations *locations, const struct image *image, uint32_t id)
+{
+	uint8_t *mark = &locations->marks.items[id];
+
+	if (!(*mark & CALL_CHECKED)) {
+		*mark |= CALL_CHECKED;
+		if (ends_call(image, locations->profile->locations.items[id].address))
+			*mark |= ENDS_CALL;
+	}
+	return *mark & ENDS_CALL;
+}
+
+static struct error *name_all(struct profile *profile, struct namer *namer,
+			      struct location_list *unnamed)
+{
+	VECTOR_EACH(id, &unnamed->ids) {
+		struct named_frames named;
+
+		TRY(namer_lookup(namer, profile->locations.items[*id].address, &named));
+		TRY(name(profile, *id, &named));
+	}
+	unnamed->ids.count = 0;
+	return NULL;
+}
+
+struct error *locations_name_image(struct locations *locations, struct image *image)
+{
+	AUTO_PTR(namer) namer = NULL;
+
+	if (!image->locations || !image->locations->unnamed.ids.count)
+		return NULL;
+	if (image_has_changed(image)) {
+		image->locations->unnamed.ids.count = 0;
+		return error_new("%s: was overwritten during the recording, so its frames lack names",
+				 image->elf->name);
+	}
+	TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
+	return name_all(locations->profile, namer, &image->locations->unnamed);
+}
+
+struct error *locations_name_kernel(struct locations *locations)
+{
+	if (!locations->unnamed_in_kernel.ids.count)
+		return NULL;
+	if (!locations->kernel_namer)
+		TRY(namer_create_kernel("/proc/kallsyms", locations->warnings,
+					&locations->kernel_namer));
+	return name_all(locations->profile, locations->kernel_namer, &locations->unnamed_in_kernel);
+}

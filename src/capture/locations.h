@@ -1,0 +1,41 @@
+/* The profile's locations for the frames of samples, and their names. */
+#pragma once
+
+#include "process/code.h"
+#include "profile/profile.h"
+
+struct namer;
+
+struct location_list {
+	VECTOR(uint32_t) ids;
+};
+
+struct locations {
+	struct profile *profile;
+	const struct warnings *warnings;
+	VECTOR(uint8_t) marks; /* For each location, what has been found out about it. */
+	uint32_t kernel_mapping;
+	struct location_list unnamed_in_kernel;
+	struct namer *kernel_namer;
+};
+
+void locations_deinit(struct locations *locations);
+
+MUST_CHECK struct error *locations_add_kernel(struct locations *locations, uint64_t address,
+					      uint32_t *id);
+
+/* `place` is what code_find() gave for `address`. */
+MUST_CHECK struct error *locations_add_user(struct locations *locations,
+					    const struct process *process,
+					    const struct code_place *place, uint64_t address,
+					    uint32_t *id);
+
+/* Whether location `id` of `image` is the last byte of a call, as every caller's must be. */
+bool locations_ends_call(struct locations *locations, const struct image *image, uint32_t id);
+
+/* These name the locations that are new since the last time. */
+MUST_CHECK struct error *locations_name_image(struct locations *locations, struct image *image);
+MUST_CHECK struct error *locations_name_kernel(struct locations *locations);
+
+/* Frees what is kept for an image that is going away. */
+void locations_forget_image(struct image *image);

@@ -1,0 +1,193 @@
+#include "capture/recorder.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "capture/attach.h"
+
+/* A sample can be held up this long on its way into the ring, and others behind it. */
+#define LATEST_SAMPLE (50 * MILLISECOND)
+#define SWEEP_INTERVAL (100 * MILLISECOND)
+/* A table that was used this recently is not evicted: it would only be built again. */
+#define TABLE_GRACE SECOND
+
+struct recorder {
+	struct recorder_options options;
+	struct intake intake;
+	struct engine *engine;
+	int epoll_fd, cgroup_fd;
+	uint64_t started_at, stopped_at, swept_at;
+};
+
+static void release_table(struct recorder *recorder, struct image *image)
+{
+	if (recorder->engine && recorder->engine->methods->release_table)
+		recorder->engine->methods->release_table(recorder->engine, image);
+	table_deinit(&image->table);
+}
+
+static void retire_image(void *context, struct image *image)
+{
+	struct recorder *recorder = context;
+
+	if (recorder->engine)
+		warn_of(recorder->options.warnings,
+			locations_name_image(&recorder->intake.collector.locations, image));
+	locations_forget_image(image);
+	release_table(recorder, image);
+}
+
+/* There is a descriptor for each thread on each CPU, and one for each file. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static struct error *set_up(struct recorder *recorder)
+{
+	const struct recorder_options *options = &recorder->options;
+	struct intake *intake = &recorder->intake;
+	struct engine_setting setting = { options, intake, .period = SECOND / options->frequency };
+
+	raise_descriptor_limit();
+	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
+							     .retire = retire_image,
+							     .context = recorder };
+	setting.epoll_fd = recorder->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (recorder->epoll_fd < 0)
+		return error_errno(errno, "cannot create an epoll descriptor");
+	setting.cgroup_fd = recorder->cgroup_fd;
+	TRY(walker_create(&intake->walker));
+	TRY(collector_init(&intake->collector, setting.period, options->warnings));
+	TRY(sideband_init(&intake->sideband, &intake->processes, recorder->epoll_fd));
+	TRY(kernel_engine_create(&setting, &recorder->engine));
+	return attach_to_target(recorder->engine);
+}
+
+struct error *recorder_create(const struct recorder_options *options, struct recorder **recorder)
+{
+	AUTO_PTR(recorder) fresh = calloc(1, sizeof *fresh);
+
+	if (!fresh)
+		return error_no_memory();
+	fresh->options = *options;
+	fresh->epoll_fd = fresh->cgroup_fd = -1;
+	if (!options->max_memory)
+		fresh->options.max_memory = RECORDER_DEFAULT_MAX_MEMORY;
+	if (!options->frequency)
+		return error_with_code(EINVAL, "the frequency must be at least 1 Hz");
+	TRY(set_up(fresh));
+	*recorder = TAKE(fresh);
+	return NULL;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	if (recorder->engine)
+		recorder->engine->methods->destroy(recorder->engine);
+	recorder->engine = NULL;
+	sideband_deinit(&recorder->intake.sideband);
+	process_table_deinit(&recorder->intake.processes);
+	collector_deinit(&recorder->intake.collector);
+	walker_destroy(recorder->intake.walker);
+	fd_cleanup(&recorder->epoll_fd);
+	fd_cleanup(&recorder->cgroup_fd);
+	free(recorder);
+}
+
+struct error *recorder_start(struct recorder *recorder)
+{
+	recorder->intake.collector.profile->start_time = (int64_t)clock_read(CLOCK_REALTIME);
+	recorder->started_at = clock_now();
+	return recorder->engine->methods->start(recorder->engine);
+}
+
+int recorder_fd(const struct recorder *recorder)
+{
+	return recorder->epoll_fd;
+}
+
+/* Keeps the most recently used tables that fit. The sweep has put those images first. */
+static void evict_tables(struct recorder *recorder, uint64_t now)
+{
+	uint64_t bytes = 0;
+
+	VECTOR_EACH(entry, &recorder->intake.processes.files.images.images) {
+		struct image *image = *entry;
+		uint64_t size = table_footprint(&image->table);
+
+		if (size && bytes + size > recorder->options.max_memory &&
+		    image->last_used + TABLE_GRACE < now) {
+			release_table(recorder, image);
+			recorder->intake.stats.tables_evicted++;
+		} else {
+			bytes += size;
+		}
+	}
+}
+
+struct error *recorder_work(struct recorder *recorder)
+{
+	struct epoll_event ready[64];
+	uint64_t now = clock_now();
+	bool is_empty;
+
+	/* This only clears the wake-ups. All the rings are read, whichever of them asked. */
+	epoll_wait(recorder->epoll_fd, ready, ARRAY_COUNT(ready), 0);
+	TRY(sideband_read(&recorder->intake.sideband));
+	TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
+	if (!is_empty || now < LATEST_SAMPLE)
+		return NULL;
+	TRY(sideband_advance(&recorder->intake.sideband, now - LATEST_SAMPLE));
+	if (now - recorder->swept_at >= SWEEP_INTERVAL) {
+		recorder->swept_at = now;
+		process_table_sweep(&recorder->intake.processes, now - LATEST_SAMPLE);
+		evict_tables(recorder, now);
+	}
+	return NULL;
+}
+
+void recorder_read_stats(struct recorder *recorder, struct recorder_stats *stats)
+{
+	const struct intake *intake = &recorder->intake;
+
+	*stats = intake->stats;
+	stats->lost_records = intake->sideband.lost_records;
+	stats->throttled = intake->sideband.throttles;
+	stats->tables = intake->processes.files.images.tables_built;
+	stats->table_rows = intake->processes.files.images.rows_built;
+	recorder->engine->methods->add_stats(recorder->engine, stats);
+}
+
+struct error *recorder_stop(struct recorder *recorder)
+{
+	recorder->engine->methods->stop(recorder->engine);
+	recorder->stopped_at = clock_now();
+	for (bool is_empty = false; !is_empty;)
+		TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
+	return sideband_read(&recorder->intake.sideband);
+}
+
+struct error *recorder_profile(struct recorder *recorder, struct profile **profile)
+{
+	struct collector *collector = &recorder->intake.collector;
+
+	VECTOR_EACH(image, &recorder->intake.processes.files.images.images)
+		warn_of(recorder->options.warnings, locations_name_image(&collector->locations, *image));
+	warn_of(recorder->options.warnings, locations_name_kernel(&collector->locations));
+	if (recorder->started_at)
+		collector->profile->duration =
+			(int64_t)((recorder->stopped_at ?: clock_now()) - recorder->started_at);
+	*profile = collector->profile;
+	return NULL;
+}

@@ -1,0 +1,33 @@
+/* One sample, as an engine hands it on. Stack bytes hold secrets, and go no further than a walk. */
+#pragma once
+
+#include "process/procfs.h"
+#include "walk/state.h"
+
+struct stack_piece {
+	uint64_t address;
+	const uint8_t *bytes;
+	size_t size;
+};
+
+struct sample {
+	uint64_t time;
+	pid_t pid, tid;
+	const char *thread_name; /* NULL where the engine does not have it. */
+	uint64_t cgroup;	 /* Its id, or 0. */
+	uint64_t start_time, exec_id; /* Of the address space; zero where the engine has none. */
+
+	const uint64_t *kernel_frames; /* As the kernel gives them: a PC, then return addresses. */
+	size_t kernel_count;
+	const uint64_t *frames; /* As the walker gives them. */
+	size_t count;
+	uint64_t sources;
+	uint64_t serial; /* The address space's, as the walker of `frames` knew it. */
+	uint32_t status; /* An enum outcome, or WALK_DEFERRED. */
+
+	/* Where the walk stopped, if user space can go on with it. */
+	const struct walk_position *position;
+	const struct stack_piece *pieces;
+	size_t piece_count;
+	bool lacks_red_zone;
+};

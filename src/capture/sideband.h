@@ -1,0 +1,44 @@
+/*
+ * perf's records of forks, execs, mappings and exits, applied to the process table in step with the
+ * samples.
+ *
+ * A task cannot go on while it is being sampled, and it writes these records before it goes on. So
+ * once a sample has arrived, every record that bears on it is in some ring already.
+ */
+#pragma once
+
+#include "capture/event_group.h"
+#include "process/processes.h"
+
+struct change;
+
+struct sideband {
+	struct event_group group;
+	struct process_table *table;
+	VECTOR(struct change) pending; /* By time. */
+	size_t applied;		       /* How many of them. */
+	uint64_t read_at;
+	uint64_t losing_until; /* Records from before this may be missing. */
+	uint64_t lost_records, throttles;
+	bool sees_every_task;
+};
+
+MUST_CHECK struct error *sideband_init(struct sideband *sideband, struct process_table *table,
+				       int epoll_fd);
+void sideband_deinit(struct sideband *sideband);
+
+/* Asks for the records of a thread and of the tasks it will start; or see event_group_open(). */
+MUST_CHECK struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned long flags);
+
+/* Empties the rings. */
+MUST_CHECK struct error *sideband_read(struct sideband *sideband);
+
+/* Brings the table to how things were at `time`, which is past. */
+MUST_CHECK struct error *sideband_advance(struct sideband *sideband, uint64_t time);
+
+/*
+ * Reads the mappings of `process` from /proc, less those that it made after the time that the table
+ * has reached. Leaves it as it was if it has since exited or called exec.
+ */
+MUST_CHECK struct error *sideband_recover(struct sideband *sideband, struct process *process,
+					  pid_t task);
