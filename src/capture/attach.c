@@ -121,12 +121,14 @@ static struct error *attach_to_tasks(struct attaching *attaching)
 			TRY(add_descendants(attaching));
 		MAP_EACH(entry, &attaching->processes)
 			warn_of(options->warnings,
-				error_prefix(unless_gone(follow_process(attaching, (pid_t)entry->key)),
-					     "cannot profile process %d", (pid_t)entry->key));
+				error_prefix(
+					unless_gone(follow_process(attaching, (pid_t)entry->key)),
+					"cannot profile process %d", (pid_t)entry->key));
 	}
 	MAP_EACH(entry, &attaching->processes)
 		warn_of(options->warnings,
-			unless_gone(process_discover(&attaching->intake->processes, (pid_t)entry->key)));
+			unless_gone(process_discover(&attaching->intake->processes,
+						     (pid_t)entry->key)));
 	return NULL;
 }
 
@@ -158,7 +160,8 @@ static struct error *attach_to_system(struct attaching *attaching)
 
 struct error *attach_to_target(struct engine *engine)
 {
-	AUTO(attaching) attaching = { engine, engine->setting.options, .intake = engine->setting.intake };
+	AUTO(attaching)
+	attaching = { engine, engine->setting.options, .intake = engine->setting.intake };
 
 	switch (attaching.options->target) {
 	case TARGET_COMMAND:

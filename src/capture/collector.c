@@ -48,7 +48,8 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 			break;
 		}
 		TRY(locations_add_user(&collector->locations, view->process, &place, address, &id));
-		/* Wrong unwind data and made-up stacks both lead to addresses that no call pushed. */
+		/* Wrong unwind data and made-up stacks both lead to addresses that no call pushed.
+		 */
 		if (place.image && !(walk->frames[i] & FRAME_EXACT) &&
 		    !(is_last && walk->outcome == OUTCOME_WHOLE) &&
 		    !locations_ends_call(&collector->locations, place.image, id)) {
@@ -93,8 +94,10 @@ static struct error *add_labels(struct collector *collector, struct process *pro
 		     process ? process->comm : sample->thread_name));
 	TRY(add_text(profile, &set, collector->keys.thread, sample->thread_name));
 	if (process) {
-		set.labels[set.count++] = (struct profile_label){ collector->keys.pid, 0, sample->pid };
-		set.labels[set.count++] = (struct profile_label){ collector->keys.tid, 0, sample->tid };
+		set.labels[set.count++] =
+			(struct profile_label){ collector->keys.pid, 0, sample->pid };
+		set.labels[set.count++] =
+			(struct profile_label){ collector->keys.tid, 0, sample->tid };
 	}
 	if (outcome != OUTCOME_WHOLE)
 		TRY(add_text(profile, &set, collector->keys.truncated, outcome_name(outcome)));
@@ -110,7 +113,8 @@ struct error *collector_add(struct collector *collector, const struct process_vi
 
 	collector->stack.count = 0;
 	for (size_t i = 0; i < sample->kernel_count; i++) {
-		TRY(locations_add_kernel(&collector->locations, sample->kernel_frames[i] - (i > 0), &id));
+		TRY(locations_add_kernel(&collector->locations, sample->kernel_frames[i] - (i > 0),
+					 &id));
 		TRY(VECTOR_PUSH(&collector->stack, id));
 	}
 	if (view->process)

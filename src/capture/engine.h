@@ -19,7 +19,8 @@ struct engine {
 };
 
 struct engine_methods {
-	/* Adds a thread of a target process, or a target thread. The code is ESRCH if it is gone. */
+	/* Adds a thread of a target process, or a target thread. The code is ESRCH if it is gone.
+	 */
 	struct error *(*follow)(struct engine *engine, pid_t pid, pid_t tid);
 	struct error *(*start)(struct engine *engine);
 	void (*stop)(struct engine *engine);

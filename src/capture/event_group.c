@@ -7,7 +7,9 @@
 
 #include "base/cleanup.h"
 
-enum { SMALLEST_RING = 32 << 10 };
+enum {
+	SMALLEST_RING = 32 << 10
+};
 
 size_t possible_cpus(void)
 {

@@ -53,7 +53,8 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 		.lacks_red_zone = sample->lacks_red_zone,
 	};
 
-	return walker_walk(intake->walker, &target, sample->position, sample->frames, sample->count);
+	return walker_walk(intake->walker, &target, sample->position, sample->frames,
+			   sample->count);
 }
 
 static struct error *finish_walk(struct intake *intake, const struct process_view *view,
@@ -134,7 +135,8 @@ static void count_sample(struct recorder_stats *stats, const struct sample *samp
 struct error *intake_sample(struct intake *intake, const struct sample *sample,
 			    struct process **walked)
 {
-	struct process_view view = { &intake->processes, .task = sample->tid, .time = sample->time };
+	struct process_view view = { &intake->processes, .task = sample->tid,
+				     .time = sample->time };
 	struct walk_result result = { (enum outcome)sample->status, sample->frames, sample->count,
 				      sample->sources };
 

@@ -6,7 +6,11 @@
 #include "base/hash.h"
 #include "symbols/namer.h"
 
-enum mark { SEEN = 1, CALL_CHECKED = 2, ENDS_CALL = 4 };
+enum mark {
+	SEEN = 1,
+	CALL_CHECKED = 2,
+	ENDS_CALL = 4
+};
 
 struct image_locations {
 	struct location_list unnamed;
@@ -68,12 +72,14 @@ static struct error *name(struct profile *profile, uint32_t id, const struct nam
 
 struct error *locations_add_kernel(struct locations *locations, uint64_t address, uint32_t *id)
 {
-	const struct profile_mapping kernel = { UINT64_C(1) << 63, UINT64_MAX, .kind = FRAME_KERNEL };
+	const struct profile_mapping kernel = { UINT64_C(1) << 63, UINT64_MAX,
+						.kind = FRAME_KERNEL };
 
 	if (!locations->kernel_mapping)
 		TRY(add_mapping(locations->profile, kernel, "[kernel.kallsyms]", "",
 				&locations->kernel_mapping));
-	return add(locations, locations->kernel_mapping, address, &locations->unnamed_in_kernel, id);
+	return add(locations, locations->kernel_mapping, address, &locations->unnamed_in_kernel,
+		   id);
 }
 
 static struct error *add_in_image(struct locations *locations, const struct code_place *place,
@@ -91,8 +97,9 @@ static struct error *add_in_image(struct locations *locations, const struct code
 		return error_no_memory();
 	mapping = &image->locations->mappings[segment - elf->segments.items];
 	if (!*mapping) {
-		struct profile_mapping text = { segment->address,
-						segment->address + segment->file_size, segment->offset };
+		struct profile_mapping text = { .start = segment->address,
+						.end = segment->address + segment->file_size,
+						.file_offset = segment->offset };
 
 		/* Even one build id can stand for two files, if one was patched or stripped. */
 		text.instance = (uint32_t)hash_bytes(&image->key, sizeof image->key);
@@ -187,8 +194,9 @@ struct error *locations_name_image(struct locations *locations, struct image *im
 		return NULL;
 	if (image_has_changed(image)) {
 		image->locations->unnamed.ids.count = 0;
-		return error_new("%s: was overwritten during the recording, so its frames lack names",
-				 image->elf->name);
+		return error_new(
+			"%s: was overwritten during the recording, so its frames lack names",
+			image->elf->name);
 	}
 	TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
 	return name_all(locations->profile, namer, &image->locations->unnamed);

@@ -183,7 +183,8 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 	struct collector *collector = &recorder->intake.collector;
 
 	VECTOR_EACH(image, &recorder->intake.processes.files.images.images)
-		warn_of(recorder->options.warnings, locations_name_image(&collector->locations, *image));
+		warn_of(recorder->options.warnings,
+			locations_name_image(&collector->locations, *image));
 	warn_of(recorder->options.warnings, locations_name_kernel(&collector->locations));
 	if (recorder->started_at)
 		collector->profile->duration =

@@ -29,7 +29,7 @@ struct recorder_options {
 	const pid_t *ids;
 	size_t id_count;
 	bool no_children;
-	const char *cgroup; /* A directory of the cgroup v2 file system. */
+	const char *cgroup;   /* A directory of the cgroup v2 file system. */
 	const uint32_t *cpus; /* Those to sample, or NULL for all. */
 	size_t cpu_count;
 	bool with_idle;
@@ -50,7 +50,8 @@ struct recorder_stats {
 	uint64_t throttled;		  /* Times that the kernel paused an event. */
 	uint64_t outcomes[OUTCOME_COUNT]; /* Samples, by how their walk ended. */
 	uint64_t frames;
-	uint64_t steps[SOURCE_COUNT]; /* User frames, by the source of the rule that handled them. */
+	uint64_t
+		steps[SOURCE_COUNT]; /* User frames, by the source of the rule that handled them. */
 	uint64_t tables, table_rows; /* Built, counting again one that was evicted. */
 	uint64_t tables_evicted;
 	uint64_t table_bytes; /* The most kernel memory that held tables at one time. */

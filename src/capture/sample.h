@@ -13,8 +13,8 @@ struct stack_piece {
 struct sample {
 	uint64_t time;
 	pid_t pid, tid;
-	const char *thread_name; /* NULL where the engine does not have it. */
-	uint64_t cgroup;	 /* Its id, or 0. */
+	const char *thread_name;      /* NULL where the engine does not have it. */
+	uint64_t cgroup;	      /* Its id, or 0. */
 	uint64_t start_time, exec_id; /* Of the address space; zero where the engine has none. */
 
 	const uint64_t *kernel_frames; /* As the kernel gives them: a PC, then return addresses. */

@@ -5,9 +5,19 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 
-enum { RING_SIZE = 512 << 10, LONGEST_RECORD = PATH_MAX + 128 };
+enum {
+	RING_SIZE = 512 << 10,
+	LONGEST_RECORD = PATH_MAX + 128
+};
 
-enum change_kind { FORKED, CALLED_EXEC, RENAMED, MAPPED, EXITED, LOST };
+enum change_kind {
+	FORKED,
+	CALLED_EXEC,
+	RENAMED,
+	MAPPED,
+	EXITED,
+	LOST
+};
 
 struct change {
 	uint64_t time, sequence;
@@ -80,12 +90,14 @@ static struct error *take_record(struct sideband *sideband, const struct perf_ev
 	case PERF_RECORD_COMM:
 		change.kind = record->misc & PERF_RECORD_MISC_COMM_EXEC ? CALLED_EXEC : RENAMED;
 		*time = change.time;
-		return change.pid == change.other ? enqueue(sideband, change, reader_string(&reader))
-						  : NULL;
+		return change.pid == change.other
+			       ? enqueue(sideband, change, reader_string(&reader))
+			       : NULL;
 	case PERF_RECORD_FORK:
 		change.kind = FORKED;
 		*time = change.time;
-		return (pid_t)reader_u32(&reader) == change.pid ? enqueue(sideband, change, NULL) : NULL;
+		return (pid_t)reader_u32(&reader) == change.pid ? enqueue(sideband, change, NULL)
+								: NULL;
 	case PERF_RECORD_EXIT:
 		change.kind = EXITED;
 		change.other = (pid_t)reader_u32(&reader);
@@ -112,8 +124,8 @@ static struct error *read_ring(struct sideband *sideband, struct perf_ring *ring
 	}
 	if (!was_full)
 		return NULL;
-	return enqueue(sideband, (struct change){ .time = last, .kind = LOST, .map.end = clock_now() },
-		       NULL);
+	return enqueue(sideband,
+		       (struct change){ .time = last, .kind = LOST, .map.end = clock_now() }, NULL);
 }
 
 static int by_time(const void *left, const void *right)

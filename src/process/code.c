@@ -4,11 +4,14 @@
 
 #include "base/numbers.h"
 
-enum { COMPARED_BYTES = 512 };
+enum {
+	COMPARED_BYTES = 512
+};
 
 static struct image *open_file(const struct process_view *view, const struct mapping *mapping)
 {
-	struct locate_request where = { .start = mapping->start, .end = mapping->end,
+	struct locate_request where = { .start = mapping->start,
+					.end = mapping->end,
 					.task = view->task };
 	const struct process *process = view->process;
 
@@ -71,7 +74,7 @@ bool code_find(const struct process_view *view, uint64_t address, struct code_pl
 	struct mapping *mapping = space_find(&view->process->space, address);
 	struct image *image;
 
-	*place = (struct code_place){ mapping };
+	*place = (struct code_place){ .mapping = mapping };
 	if (!mapping)
 		return false;
 	mapping->is_sampled = true;
@@ -103,8 +106,8 @@ bool code_find_for_walk(const struct process_view *view, uint64_t address, struc
 	if (place.image)
 		code->table = image_table(&view->table->files.images, place.image);
 	if (!code->table) {
-		code->region.table =
-			mapping_is_anonymous_code(place.mapping) ? REGION_ANONYMOUS : REGION_NO_FILE;
+		code->region.table = mapping_is_anonymous_code(place.mapping) ? REGION_ANONYMOUS
+									      : REGION_NO_FILE;
 		return true;
 	}
 	code->bias = place.part.bias;

@@ -66,8 +66,9 @@ static struct error *open_vdso(struct elf_file **elf)
 	vdso = proc_maps_find(&maps, getauxval(AT_SYSINFO_EHDR));
 	if (!vdso)
 		return error_new("%s: unspool itself has none to read", VDSO_PATH);
-	return elf_file_of_bytes((struct bytes){ (const uint8_t *)vdso->start, vdso->end - vdso->start },
-				 VDSO_PATH, elf);
+	return elf_file_of_bytes(
+		(struct bytes){ (const uint8_t *)vdso->start, vdso->end - vdso->start }, VDSO_PATH,
+		elf);
 }
 
 static struct error *open_image(struct file_set *set, struct mapped_file *file,

@@ -7,7 +7,9 @@
 
 #include "base/cleanup.h"
 
-enum { PROBE_RING_SIZE = 8192 }; /* Room for a record with the longest path. */
+enum {
+	PROBE_RING_SIZE = 8192
+}; /* Room for a record with the longest path. */
 
 void identity_probe_deinit(struct identity_probe *probe)
 {

@@ -8,7 +8,9 @@
 #include "base/numbers.h"
 #include "rows/gather.h"
 
-enum { MOST_UNUSED_IMAGES = 128 };
+enum {
+	MOST_UNUSED_IMAGES = 128
+};
 
 /*
  * Containers made from one layer show the same file under many devices, and share a key. The
@@ -108,7 +110,8 @@ void image_set_trim(struct image_set *set, uint64_t time)
 
 	VECTOR_SORT(&set->images, newest_first);
 	VECTOR_EACH(image, &set->images) {
-		if (!(*image)->users && ((*image)->last_used < time || ++unused > MOST_UNUSED_IMAGES))
+		if (!(*image)->users &&
+		    ((*image)->last_used < time || ++unused > MOST_UNUSED_IMAGES))
 			retire(set, *image);
 		else
 			set->images.items[kept++] = *image;

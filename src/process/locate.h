@@ -3,7 +3,9 @@
 
 #include "process/identity.h"
 
-enum { LOCATE_ANCESTORS = 6 };
+enum {
+	LOCATE_ANCESTORS = 6
+};
 
 struct locate_request {
 	const struct file_identity *identity;

@@ -9,7 +9,9 @@
 
 #include "base/numbers.h"
 
-enum { LARGEST_RECORD = 1 << 16 };
+enum {
+	LARGEST_RECORD = 1 << 16
+};
 
 int perf_open(struct perf_event_attr *attributes, pid_t task, int cpu, unsigned long flags)
 {

@@ -143,7 +143,8 @@ struct error *process_take_snapshot(struct process_table *table, struct process 
 	VECTOR_EACH(report, &maps->entries)
 		if (report->is_executable)
 			TRY(map_beside(table, process, report,
-				       map_report_has_file(report) ? NULL : neighbour_of(maps, report),
+				       map_report_has_file(report) ? NULL
+								   : neighbour_of(maps, report),
 				       process->snapshot_time));
 	process->trust = table->trust;
 	return NULL;

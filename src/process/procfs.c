@@ -82,7 +82,8 @@ struct error *proc_maps_init(struct proc_maps *maps, pid_t task)
 	char *rest = NULL;
 
 	TRY(proc_read(&maps->text, "/proc/%d/maps", task));
-	for (char *line = strtok_r(maps->text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+	for (char *line = strtok_r(maps->text, "\n", &rest); line;
+	     line = strtok_r(NULL, "\n", &rest))
 		TRY(VECTOR_PUSH(&maps->entries, parse_map(line)));
 	return NULL;
 }
@@ -97,8 +98,9 @@ const struct map_report *proc_maps_find(const struct proc_maps *maps, uint64_t a
 {
 	size_t after = VECTOR_UPPER_BOUND(&maps->entries, start, address);
 
-	return after && address < maps->entries.items[after - 1].end ?
-		       &maps->entries.items[after - 1] : NULL;
+	return after && address < maps->entries.items[after - 1].end
+		       ? &maps->entries.items[after - 1]
+		       : NULL;
 }
 
 static pid_t status_field(const char *text, const char *name)

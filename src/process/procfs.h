@@ -7,7 +7,9 @@
 
 #include "base/vector.h"
 
-enum { COMM_SIZE = 16 };
+enum {
+	COMM_SIZE = 16
+};
 
 /* A file as the kernel names it in a mapping, which on some file systems stat() does not. */
 struct file_identity {

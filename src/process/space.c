@@ -123,7 +123,7 @@ struct error *space_map(struct address_space *space, struct file_set *files,
 	items = space->mappings.items;
 	first = VECTOR_UPPER_BOUND(&space->mappings, end, new.start);
 	end = VECTOR_UPPER_BOUND(&space->mappings, start, new.end - 1);
-	if (end == first + 1 && items[first].start <= new.start && new.end <= items[first].end &&
+	if (end == first + 1 && items[first].start <= new.start &&new.end <= items[first].end &&
 	    is_equivalent(&items[first], &new)) {
 		file_set_release(files, new.file);
 		return NULL;

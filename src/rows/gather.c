@@ -4,7 +4,9 @@
 
 #include "rows/cfi/cfi.h"
 
-enum { LONGEST_ENTRY_STUB = 128 };
+enum {
+	LONGEST_ENTRY_STUB = 128
+};
 
 static struct error *add_debug_frame(const struct elf_file *elf, const struct warnings *warnings,
 				     struct row_set *rows)

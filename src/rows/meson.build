@@ -9,5 +9,6 @@ sources += files(
   'cfi/scan.c',
   'cfi/section.c',
   'describe.c',
+  'gather.c',
   'rows.c',
 )

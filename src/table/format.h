@@ -33,14 +33,14 @@ enum {
  */
 enum packed_kind {
 	PACKED_SIMPLE,
-	PACKED_LOSES_FP,  /* Simple, but kept off the fast path. */
-	PACKED_PLT,	  /* The slots hold the threshold of a CFA_PLT. */
+	PACKED_LOSES_FP, /* Simple, but kept off the fast path. */
+	PACKED_PLT,	 /* The slots hold the threshold of a CFA_PLT. */
 	PACKED_OUTERMOST,
-	PACKED_NONE,	  /* No source covers the address. */
-	PACKED_UNKNOWN,	  /* A source does, but has no answer. */
+	PACKED_NONE,	/* No source covers the address. */
+	PACKED_UNKNOWN, /* A source does, but has no answer. */
 	/* The kinds from here on are never cached. */
-	PACKED_GENERAL,	  /* The offset is the word at which a general rule stands. */
-	PACKED_NO_FILE,	  /* These two come from the walker's environment, not from a table. */
+	PACKED_GENERAL, /* The offset is the word at which a general rule stands. */
+	PACKED_NO_FILE, /* These two come from the walker's environment, not from a table. */
 	PACKED_NO_MAPPING,
 };
 
@@ -75,7 +75,9 @@ struct general_rule {
 	struct value_rule registers[NATIVE_REGISTERS];
 };
 
-enum { TABLE_GENERAL_WORDS = 4 * NATIVE_REGISTERS };
+enum {
+	TABLE_GENERAL_WORDS = 4 * NATIVE_REGISTERS
+};
 _Static_assert(sizeof(struct general_rule) <= sizeof(uint32_t) * TABLE_GENERAL_WORDS, "must fit");
 
 /* Where to search for a range of a process's addresses. */

@@ -49,7 +49,8 @@ static ALWAYS_INLINE uint64_t table_search(const void *table, const struct regio
 	uint32_t first, count, entry;
 	const uint32_t *word;
 
-	if (bucket >= region->buckets || !(word = table_at(table, region->index + (uint32_t)bucket, 1)))
+	if (bucket >= region->buckets ||
+	    !(word = table_at(table, region->index + (uint32_t)bucket, 1)))
 		return packed_of_kind(PACKED_NONE);
 	first = *word;
 	if (!(word = table_at(table, region->index + (uint32_t)bucket + 1, 1)))

@@ -10,7 +10,9 @@
 /* Rows further apart than this go in different spans, so that the index stays small. */
 #define SPAN_GAP (UINT64_C(1) << 20)
 
-enum { NO_RULE = 0 }; /* The packed rule for the gaps. The set's rule n is packed rule n + 1. */
+enum {
+	NO_RULE = 0
+}; /* The packed rule for the gaps. The set's rule n is packed rule n + 1. */
 
 struct builder {
 	uint32_t *words;

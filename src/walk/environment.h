@@ -12,9 +12,9 @@
  * null argument, and only a number as the result.
  */
 #define WALK_FUNCTION __attribute__((noinline))
-#define WALK_REQUIRE(walk)                     \
-	do {                                   \
-		if (!(walk))                   \
+#define WALK_REQUIRE(walk)                        \
+	do {                                      \
+		if (!(walk))                      \
 			return OUTCOME_BAD_FRAME; \
 	} while (0)
 #else

@@ -54,7 +54,8 @@ static ALWAYS_INLINE bool is_restored(const struct walk *walk, const struct valu
 	 * even once that is the caller's again. Such an address lies outside this frame.
 	 */
 	if (rule->base == NATIVE_FP)
-		return address >= walk->cfa || address < sp - (walk->lacks_red_zone ? 0 : NATIVE_RED_ZONE);
+		return address >= walk->cfa ||
+		       address < sp - (walk->lacks_red_zone ? 0 : NATIVE_RED_ZONE);
 	return walk->lacks_red_zone && address < sp && sp - address <= NATIVE_RED_ZONE;
 }
 

@@ -67,7 +67,8 @@ static ALWAYS_INLINE int env_evaluate(struct walk *walk, uint64_t number, bool w
 {
 	const struct walk_code *code = &walker_of(walk)->code;
 	const struct intern *expressions = &code->table->expressions;
-	struct expression_frame frame = { expression_register, expression_memory, walk, code->bias };
+	struct expression_frame frame = { expression_register, expression_memory, walk,
+					  code->bias };
 	uint64_t result;
 
 	if (number >= intern_count(expressions) ||

@@ -42,8 +42,8 @@ static ALWAYS_INLINE int walk_read(struct walk *walk, uint64_t address)
 		uint64_t offset = address % WALK_WINDOW;
 
 		walk->window_start = address;
-		walk->window_end =
-			address + env_read(walk, address, &walk->window[offset], WALK_WINDOW - offset);
+		walk->window_end = address + env_read(walk, address, &walk->window[offset],
+						      WALK_WINDOW - offset);
 		if (!window_holds(walk, address))
 			return walk_peek(walk, address);
 	}

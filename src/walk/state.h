@@ -57,7 +57,7 @@ struct walk {
 	 */
 	struct walk_position at;
 	uint64_t settled;
-	uint32_t in_memory; /* Registers for which `at` holds an address, not the value. */
+	uint32_t in_memory;	 /* Registers for which `at` holds an address, not the value. */
 	uint32_t lacks_red_zone; /* The captured stack begins at the stack pointer. */
 
 	struct region region; /* The last one searched. */

@@ -5,7 +5,9 @@
 #include "walk/general.h"
 
 /* Frames that one call of walk_cached() can take. A call costs more than a frame does. */
-enum { WALK_RUN = 24 };
+enum {
+	WALK_RUN = 24
+};
 
 static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
 {

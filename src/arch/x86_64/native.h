@@ -63,7 +63,10 @@ static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
  * order, and the DWARF number of each. The PC counts as NATIVE_REGISTERS.
  */
 #define NATIVE_PERF_REGISTERS 0xff01ffULL
-#define NATIVE_PERF_ORDER { 0, 3, 2, 1, 4, 5, 6, 7, NATIVE_REGISTERS, 8, 9, 10, 11, 12, 13, 14, 15 }
+#define NATIVE_PERF_ORDER                                                              \
+	{                                                                              \
+		0, 3, 2, 1, 4, 5, 6, 7, NATIVE_REGISTERS, 8, 9, 10, 11, 12, 13, 14, 15 \
+	}
 
 /* Whether `code` begins with an indirect call (ff /2) of exactly `length` bytes. */
 static ALWAYS_INLINE bool x86_is_indirect_call(uint64_t code, unsigned length)

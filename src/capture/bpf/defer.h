@@ -7,7 +7,9 @@
 #define NANOSECONDS UINT64_C(1000000000)
 
 /* What a hole counts against the budget: the fault takes as long as copying this much. */
-enum { HOLE_COST = 1024 };
+enum {
+	HOLE_COST = 1024
+};
 
 static long send_page(uint32_t index, struct scratch **context)
 {

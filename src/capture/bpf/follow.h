@@ -11,7 +11,8 @@ __noinline uint32_t local_id(uint64_t pid)
 	uint64_t numbers = pid + bpf_core_field_offset(struct pid, numbers);
 
 	for (uint32_t i = 1; i <= level && i <= MAX_PID_NAMESPACE_LEVEL; i++) {
-		struct upid *number = (void *)(numbers + (uint64_t)i * bpf_core_type_size(struct upid));
+		struct upid *number =
+			(void *)(numbers + (uint64_t)i * bpf_core_type_size(struct upid));
 
 		if (BPF_CORE_READ(number, ns, ns.inum) == config.pid_namespace)
 			return (uint32_t)BPF_CORE_READ(number, nr);

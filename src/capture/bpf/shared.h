@@ -83,13 +83,13 @@ struct position_record {
 };
 
 enum {
-	DEFER_MAX_PAGES = 64,	     /* Copied for one sample. */
-	DEFER_MAX_SCAN = 4096,	     /* Pages tried, holes included. */
-	DEFER_BLIND_PAGES = 16,	     /* Tried where the top of the stack is unknown. */
+	DEFER_MAX_PAGES = 64,		 /* Copied for one sample. */
+	DEFER_MAX_SCAN = 4096,		 /* Pages tried, holes included. */
+	DEFER_BLIND_PAGES = 16,		 /* Tried where the top of the stack is unknown. */
 	DEFER_BYTES_A_SECOND = 32 << 20, /* For each CPU. */
 };
 
 struct sampler_counters {
-	uint64_t lost;		/* Samples that found the ring full. */
-	uint64_t unfollowed;	/* Children that found the `followed` map full. */
+	uint64_t lost;	     /* Samples that found the ring full. */
+	uint64_t unfollowed; /* Children that found the `followed` map full. */
 };

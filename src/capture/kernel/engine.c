@@ -21,7 +21,8 @@ struct kernel_engine {
 	struct ring_buffer *ring;
 	struct record_assembler assembler;
 	struct kernel_spaces spaces;
-	VECTOR(int) events; /* They belong to the sideband, whose rings get their throttle records. */
+	VECTOR(int)
+		events; /* They belong to the sideband, whose rings get their throttle records. */
 	uint64_t drain_until;
 	struct error *failure;
 };
@@ -73,7 +74,8 @@ static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
 
 	if (programs->rodata->config.pid_namespace)
 		key |= FOLLOWED_LOCAL_ID;
-	if (bpf_map_update_elem(bpf_map__fd(programs->maps.followed), &key, &start_time, BPF_NOEXIST) &&
+	if (bpf_map_update_elem(bpf_map__fd(programs->maps.followed), &key, &start_time,
+				BPF_NOEXIST) &&
 	    errno != EEXIST)
 		return error_errno(errno, "cannot add %d to the BPF program's targets", pid);
 	return NULL;

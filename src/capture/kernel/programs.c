@@ -12,7 +12,10 @@
 #define RING_BYTES_A_CPU (UINT64_C(2) << 20)
 #define LARGEST_RING (UINT64_C(64) << 20)
 
-enum { MOST_KERNEL_FRAMES = 512, USUAL_KERNEL_FRAMES = 127 };
+enum {
+	MOST_KERNEL_FRAMES = 512,
+	USUAL_KERNEL_FRAMES = 127
+};
 
 static enum sampler_scope scope_of(enum target_kind target)
 {
@@ -28,7 +31,8 @@ static enum sampler_scope scope_of(enum target_kind target)
 	}
 }
 
-static struct error *configure(const struct recorder_options *options, struct sampler_config *config)
+static struct error *configure(const struct recorder_options *options,
+			       struct sampler_config *config)
 {
 	long stack_limit =
 		proc_read_number("/proc/sys/kernel/perf_event_max_stack", USUAL_KERNEL_FRAMES);
@@ -75,11 +79,13 @@ static struct error *load(struct sampler *programs, const struct engine_setting 
 	bpf_program__set_autoload(programs->progs.on_free, by_id);
 	if (sampler__load(programs))
 		return load_failure(errno);
-	if (setting->cgroup_fd >= 0 && bpf_map_update_elem(bpf_map__fd(programs->maps.target_cgroup),
-							   &key, &setting->cgroup_fd, BPF_ANY))
+	if (setting->cgroup_fd >= 0 &&
+	    bpf_map_update_elem(bpf_map__fd(programs->maps.target_cgroup), &key,
+				&setting->cgroup_fd, BPF_ANY))
 		return error_errno(errno, "cannot give the cgroup to the BPF program");
 	if (sampler__attach(programs))
-		return error_errno(errno, "cannot attach BPF programs to the scheduler's tracepoints");
+		return error_errno(errno,
+				   "cannot attach BPF programs to the scheduler's tracepoints");
 	return NULL;
 }
 

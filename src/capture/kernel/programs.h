@@ -4,7 +4,11 @@
 #include "capture/bpf/shared.h"
 #include "capture/engine.h"
 
+/* bpftool writes this header. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
 #include "capture/sampler.skel.h"
+#pragma GCC diagnostic pop
 
 /* The fork and free programs are attached where the target needs them. */
 MUST_CHECK struct error *programs_load(const struct engine_setting *setting,

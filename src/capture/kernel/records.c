@@ -11,7 +11,8 @@ void record_assembler_deinit(struct record_assembler *assembler)
 
 /* What a sample that was lost had sent before it is dropped here. */
 static struct error *partial_for(struct record_assembler *assembler,
-				 const struct record_header *record, struct partial_sample **partial)
+				 const struct record_header *record,
+				 struct partial_sample **partial)
 {
 	struct partial_sample **slot;
 
@@ -84,8 +85,9 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 		partial->has_position = true;
 	} else {
 		*sample = sample_of((const struct sample_record *)record, size, partial);
-		sample->thread_name = memcpy(assembler->thread_name,
-					     ((const struct sample_record *)record)->comm, COMM_SIZE);
+		sample->thread_name =
+			memcpy(assembler->thread_name, ((const struct sample_record *)record)->comm,
+			       COMM_SIZE);
 	}
 	return NULL;
 }

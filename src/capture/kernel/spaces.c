@@ -55,7 +55,8 @@ static bool add_mapping(struct space *space, struct mapping *mapping)
 			return true;
 		mapping->is_cached = true;
 		return add_range(space, &(struct table){ 0 },
-				 mapping_is_anonymous_code(mapping) ? REGION_ANONYMOUS : REGION_NO_FILE,
+				 mapping_is_anonymous_code(mapping) ? REGION_ANONYMOUS
+								    : REGION_NO_FILE,
 				 part);
 	}
 	if (!image->in_kernel)
@@ -97,7 +98,8 @@ static void move_tables(struct kernel_spaces *spaces, const struct process *proc
 		struct image *image = mapping->file ? mapping->file->image : NULL;
 
 		if (image && image->table.words && !image->in_kernel &&
-		    spaces->tables.bytes + table_footprint(&image->table) <= spaces->max_table_bytes)
+		    spaces->tables.bytes + table_footprint(&image->table) <=
+			    spaces->max_table_bytes)
 			warn_once(spaces, error_prefix(kernel_tables_add(&spaces->tables, image),
 						       "%s: will be walked in user space",
 						       image->elf->name));
@@ -117,8 +119,9 @@ void kernel_spaces_publish(struct kernel_spaces *spaces, struct process *process
 	move_tables(spaces, process);
 	if (!describe(&space, process, false))
 		describe(&space, process, true);
-	hash = hash_bytes(&space, offsetof(struct space, regions) +
-					  space.count * sizeof(struct region)) | 1;
+	hash = hash_bytes(&space,
+			  offsetof(struct space, regions) + space.count * sizeof(struct region)) |
+	       1;
 	/* If the map is full, this process's samples stay deferred. */
 	if (hash == process->published || !space.count ||
 	    bpf_map_update_elem(spaces->fd, &global_pid, &space, BPF_ANY))

@@ -20,7 +20,9 @@ struct kernel_table {
 	bool has_thread, is_removed;
 };
 
-enum { THREAD_STACK_SIZE = 256 << 10 };
+enum {
+	THREAD_STACK_SIZE = 256 << 10
+};
 
 static void *insert(void *argument)
 {

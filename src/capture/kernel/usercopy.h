@@ -16,5 +16,6 @@
 /* `release` and `version` are as from uname(). Debian names the upstream release in the second. */
 bool usercopy_may_deadlock(const char *release, const char *version);
 
-/* Sets `*lock` to the address of the lock that the programs must check, or 0 if there is no need. */
+/* Sets `*lock` to the address of the lock that the programs must check, or 0 if there is no need.
+ */
 MUST_CHECK struct error *usercopy_find_lock(const char *kallsyms_path, uint64_t *lock);
