@@ -13,9 +13,7 @@ static const struct subcommand {
 	int (*run)(int argc, char **argv);
 	const char *purpose;
 } subcommands[] = {
-#ifdef HAVE_RECORDER
 	{ "record", record_main, "sample a command, processes or threads, and save the profile" },
-#endif
 	{ "report", report_main, "show a saved profile, or convert it" },
 };
 
