@@ -26,7 +26,8 @@ static ALWAYS_INLINE uint64_t env_read(struct walk *walk, uint64_t address, void
 
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
 {
-	const struct space *space = bpf_map_lookup_elem(&spaces, &walk->space);
+	uint32_t key = walk->space; /* Linux 6.1 takes no key from a global function's argument. */
+	const struct space *space = bpf_map_lookup_elem(&spaces, &key);
 	uint64_t first = 0, count;
 
 	if (!space || space->salt != walk->salt)
