@@ -50,20 +50,23 @@ class Labels {
     if (!this.forms.has(name))
       this.forms.set(name, formsOf(name));
     const forms = this.forms.get(name);
+    const at = forms.findIndex((form) => this.widthOf(form) <= room);
+    const characters = (form) => [...form.replace(/^…/, '')];
 
-    return forms.find((form) => this.widthOf(form) <= room) ??
-      this.cut(forms[forms.length - 1].replace(/^…/, ''), room);
+    if (at < 0) {
+      const start = this.take(characters(forms[forms.length - 1]), room);
+      return start.length > 1 ? `${start.join('')}…` : '';
+    }
+    // "…run" says little in a box that has room for "…WrapperPass::run".
+    if (at > 1 && this.widthOf(forms[at]) < room / 2)
+      return `…${this.take(characters(forms[at - 1]).reverse(), room).reverse().join('')}`;
+    return forms[at];
   }
 
-  cut(text, room) {
-    let used = this.widthOf('…'), kept = '';
+  /** The first characters that fit beside a "…". */
+  take(characters, room) {
+    let used = this.widthOf('…');
 
-    for (const character of text) {
-      used += this.widthOf(character);
-      if (used > room)
-        return kept.length > 1 ? `${kept}…` : '';
-      kept += character;
-    }
-    return text;
+    return characters.filter((character) => (used += this.widthOf(character)) <= room);
   }
 }
