@@ -9,7 +9,7 @@
 
 FRAME void read_random(double seconds)
 {
-	char buffer[64 << 10];
+	static char buffer[64 << 10];
 
 	FOR_CPU_SECONDS(seconds) {
 		if (getrandom(buffer, sizeof buffer, 0) < 0)

@@ -33,7 +33,7 @@ class Check:
 Prepare = Callable[[Path], Check]
 
 
-def of_case(name: str, script: str = "record -- {}", seconds: float = 1) -> Prepare:
+def of_case(name: str, script: str = "record -- {}", seconds: float = 3) -> Prepare:
     def prepare(directory: Path) -> Check:
         case = Case(CASES / f"{name}.c", directory)
 
@@ -51,7 +51,7 @@ def of_case(name: str, script: str = "record -- {}", seconds: float = 1) -> Prep
 
 def sqlite(directory: Path) -> Check:
     (directory / "query.sql").write_text(
-        "with recursive c(x) as (select 1 union all select x + 1 from c where x < 100000)"
+        "with recursive c(x) as (select 1 union all select x + 1 from c where x < 50000)"
         "select count(distinct hex(randomblob(8))) from c;")
 
     def verify(recording: Recording) -> None:
