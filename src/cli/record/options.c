@@ -3,6 +3,8 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "base/numbers.h"
+
 #define DEFAULT_PATH "unspool.pb.gz"
 
 enum {
@@ -10,16 +12,29 @@ enum {
 	DEFAULT_FREQUENCY = 499,
 	/* The kernel's cpu-clock timer has no period below 10 microseconds. */
 	HIGHEST_FREQUENCY = 100000,
+	/* The largest CONFIG_NR_CPUS. */
+	MOST_CPUS = 8192,
 };
 
 enum {
-	OPTION_DELAY = 256,
+	OPTION_CGROUP = 256,
+	OPTION_DELAY,
+	OPTION_ENGINE,
+	OPTION_IDLE,
+	OPTION_MAX_MEMORY,
 	OPTION_NO_CHILDREN,
 	OPTION_STATS,
 };
 
+static const char *const target_options[] = {
+	[TARGET_PROCESSES] = "-p",
+	[TARGET_THREADS] = "-t",
+	[TARGET_CGROUP] = "--cgroup",
+	[TARGET_SYSTEM] = "-a",
+};
+
 /* With '+', the first word that is no option begins the command. */
-static const char short_options[] = "+:F:d:e:o:p:t:qh";
+static const char short_options[] = "+:F:d:e:o:p:t:aC:qh";
 static const struct option long_options[] = {
 	{ "freq", required_argument, NULL, 'F' },
 	{ "duration", required_argument, NULL, 'd' },
@@ -29,6 +44,12 @@ static const struct option long_options[] = {
 	{ "stats", required_argument, NULL, OPTION_STATS },
 	{ "pid", required_argument, NULL, 'p' },
 	{ "tid", required_argument, NULL, 't' },
+	{ "all-cpus", no_argument, NULL, 'a' },
+	{ "cpu", required_argument, NULL, 'C' },
+	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
+	{ "idle", no_argument, NULL, OPTION_IDLE },
+	{ "engine", required_argument, NULL, OPTION_ENGINE },
+	{ "max-memory", required_argument, NULL, OPTION_MAX_MEMORY },
 	{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
 	{ "quiet", no_argument, NULL, 'q' },
 	{ "help", no_argument, NULL, 'h' },
@@ -39,11 +60,17 @@ void record_options_print_help(FILE *stream)
 {
 	fprintf(stream,
 		"Usage: unspool record [OPTION]... (-- COMMAND... | -p PID[,PID] | -t TID[,TID])\n"
+		"       unspool record [OPTION]... (-a | --cgroup DIR) [-- COMMAND...]\n"
 		"\n"
 		"Samples whole stacks until the target ends, the time is up, or Ctrl-C.\n"
 		"\n"
 		"  -p, --pid PID,...    running processes, with their threads and descendants\n"
 		"  -t, --tid TID,...    running threads\n"
+		"  -a, --all-cpus       every task, for as long as any COMMAND runs\n"
+		"      --cgroup DIR     the tasks in a cgroup v2 directory and below, likewise\n"
+		"  -C, --cpu CPUS       only on these CPUs: 0,2-5; implies -a if no target is "
+		"named\n"
+		"      --idle           with -a, the idle task too\n"
 		"      --no-children    leave out the target's child processes\n"
 		"  -F, --freq HZ        samples a second of CPU time (default %d)\n"
 		"  -e, --event EVENT    what to sample on: cpu-clock\n"
@@ -52,25 +79,80 @@ void record_options_print_help(FILE *stream)
 		"  -o, --output FILE    save as .pb.gz (pprof), .html or .folded; may be repeated\n"
 		"                       (default " DEFAULT_PATH "; - is pprof on stdout)\n"
 		"      --stats FILE     write the recording's counters as JSON\n"
+		"      --engine ENGINE  bpf or user (default: bpf where it is allowed)\n"
+		"      --max-memory SIZE\n"
+		"                       keep unwind tables within this much: 64M, 1G (default "
+		"%dM)\n"
 		"  -q, --quiet          no progress line and no summary\n"
 		"  -h, --help           show this help\n"
 		"\n"
 		"Examples:\n"
 		"  unspool record -o flame.html -- sqlite3 big.db vacuum\n"
 		"  unspool record -p 1234 -d 30 -o server.pb.gz -o server.html\n"
+		"  unspool record -a -d 10 -o system.html\n"
+		"  unspool record --cgroup /sys/fs/cgroup/system.slice/nginx.service -d 1m\n"
 		"\n"
 		"Exits with COMMAND's status; 125 if unspool fails, 126 if COMMAND cannot be run,\n"
 		"127 if it is not found.\n",
-		DEFAULT_FREQUENCY);
+		DEFAULT_FREQUENCY, (int)(RECORDER_DEFAULT_MAX_MEMORY >> 20));
+}
+
+static struct error *choose_target(struct record_options *options, enum target_kind kind)
+{
+	if (options->target != TARGET_COMMAND && options->target != kind)
+		return error_new("%s and %s cannot be used together",
+				 target_options[MIN(options->target, kind)],
+				 target_options[MAX(options->target, kind)]);
+	options->target = kind;
+	return NULL;
 }
 
 static struct error *add_targets(struct record_options *options, enum target_kind kind,
-				 const char *option, const char *text)
+				 const char *text)
 {
-	if (options->targets.ids.count && options->target != kind)
-		return error_new("-p and -t cannot be used together");
-	options->target = kind;
-	return cli_parse_ids(option, text, &options->targets);
+	TRY(choose_target(options, kind));
+	return cli_parse_ids(target_options[kind], text, &options->targets);
+}
+
+static bool take_cpu(const char **text, uint32_t *cpu)
+{
+	size_t digits = strspn(*text, "0123456789");
+	unsigned long number = strtoul(*text, NULL, 10);
+
+	*text += digits;
+	*cpu = (uint32_t)number;
+	return digits && number < MOST_CPUS;
+}
+
+static struct error *add_cpus(struct record_options *options, const char *text)
+{
+	for (const char *rest = text;; rest++) {
+		uint32_t first, last;
+		bool is_good = take_cpu(&rest, &first);
+
+		last = first;
+		if (is_good && *rest == '-') {
+			rest++;
+			is_good = take_cpu(&rest, &last) && first <= last;
+		}
+		if (!is_good || (*rest && *rest != ','))
+			return error_new("-C takes CPUs such as 3 or 0,2-5, not '%s'", text);
+		while (first <= last)
+			TRY(VECTOR_PUSH(&options->cpus, first++));
+		if (!*rest)
+			return NULL;
+	}
+}
+
+static struct error *choose_engine(struct record_options *options, const char *name)
+{
+	if (strcmp(name, "bpf") == 0)
+		options->engine = ENGINE_BPF;
+	else if (strcmp(name, "user") == 0)
+		options->engine = ENGINE_USER;
+	else
+		return error_new("--engine takes bpf or user, not '%s'", name);
+	return NULL;
 }
 
 static struct error *take_option(struct record_options *options, int option, char **argv)
@@ -97,9 +179,27 @@ static struct error *take_option(struct record_options *options, int option, cha
 		options->stats_path = optarg;
 		return NULL;
 	case 'p':
-		return add_targets(options, TARGET_PROCESSES, "-p", optarg);
+		return add_targets(options, TARGET_PROCESSES, optarg);
 	case 't':
-		return add_targets(options, TARGET_THREADS, "-t", optarg);
+		return add_targets(options, TARGET_THREADS, optarg);
+	case 'a':
+		return choose_target(options, TARGET_SYSTEM);
+	case OPTION_CGROUP:
+		if (options->cgroup)
+			return error_new("--cgroup can be given only once");
+		options->cgroup = optarg;
+		return choose_target(options, TARGET_CGROUP);
+	case 'C':
+		return add_cpus(options, optarg);
+	case OPTION_IDLE:
+		options->with_idle = true;
+		return NULL;
+	case OPTION_ENGINE:
+		return choose_engine(options, optarg);
+	case OPTION_MAX_MEMORY:
+		TRY(cli_parse_size("--max-memory", optarg, &options->max_memory));
+		return options->max_memory ? NULL
+					   : error_new("--max-memory takes a size above zero");
 	case OPTION_NO_CHILDREN:
 		options->no_children = true;
 		return NULL;
@@ -114,6 +214,23 @@ static struct error *take_option(struct record_options *options, int option, cha
 	}
 }
 
+static struct error *check_combination(const struct record_options *options)
+{
+	if (options->target == TARGET_COMMAND && !options->command)
+		return error_new(
+			"nothing to record: give -- COMMAND, -p PID, -t TID, --cgroup DIR or -a");
+	if (options->targets.ids.count && options->command)
+		return error_new("a command ('%s') cannot be used with -p or -t; -d sets the time",
+				 options->command[0]);
+	if (options->with_idle && options->target != TARGET_SYSTEM)
+		return error_new("--idle needs -a");
+	if (options->no_children &&
+	    (options->target == TARGET_SYSTEM || options->target == TARGET_CGROUP))
+		return error_new("--no-children cannot be used with %s",
+				 target_options[options->target]);
+	return NULL;
+}
+
 struct error *record_options_parse(struct record_options *options, int argc, char **argv)
 {
 	int option;
@@ -125,19 +242,18 @@ struct error *record_options_parse(struct record_options *options, int argc, cha
 		if (options->help)
 			return NULL;
 	}
-	if (options->target == TARGET_COMMAND && optind == argc)
-		return error_new("nothing to record: give -- COMMAND, -p PID or -t TID");
-	if (options->target != TARGET_COMMAND && optind < argc)
-		return error_new("a command ('%s') cannot be used with -p or -t; -d sets the time",
-				 argv[optind]);
-	if (options->target == TARGET_COMMAND)
+	if (optind < argc)
 		options->command = argv + optind;
+	if (options->target == TARGET_COMMAND && options->cpus.count)
+		options->target = TARGET_SYSTEM;
+	TRY(check_combination(options));
 	return options->paths.count ? NULL : VECTOR_PUSH(&options->paths, DEFAULT_PATH);
 }
 
 void record_options_deinit(struct record_options *options)
 {
 	VECTOR_DEINIT(&options->targets.ids);
+	VECTOR_DEINIT(&options->cpus);
 	VECTOR_DEINIT(&options->paths);
 }
 
@@ -149,6 +265,12 @@ char *record_options_title(const struct record_options *options)
 
 	if (!stream)
 		return NULL;
+	if (options->target == TARGET_SYSTEM)
+		fputs("whole system", stream);
+	if (options->target == TARGET_CGROUP)
+		fprintf(stream, "cgroup %s", options->cgroup);
+	if (options->target != TARGET_COMMAND && options->command)
+		fputs(", during ", stream);
 	for (char **word = options->command; word && *word; word++) {
 		const char *quote = !**word || strpbrk(*word, " \t\n") ? "'" : "";
 

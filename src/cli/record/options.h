@@ -8,9 +8,13 @@
 
 struct record_options {
 	enum target_kind target;
-	char **command; /* For TARGET_COMMAND; ends in NULL. */
+	char **command; /* Ends in NULL. With -a or --cgroup it only sets the time, or is NULL. */
 	struct id_list targets;
-	bool no_children;
+	const char *cgroup;
+	VECTOR(uint32_t) cpus; /* Empty for all. */
+	bool no_children, with_idle;
+	enum engine_kind engine;
+	uint64_t max_memory; /* 0 for the default. */
 	uint32_t frequency;
 	uint64_t delay, duration; /* Nanoseconds. A duration of 0 is no limit. */
 	VECTOR(const char *) paths;
@@ -25,5 +29,5 @@ void record_options_deinit(struct record_options *options);
 
 void record_options_print_help(FILE *stream);
 
-/* What is recorded, for a page's title: the command line, or the ids. NULL if out of memory. */
+/* What is recorded, for a page's title: the target, and any command. NULL if out of memory. */
 char *record_options_title(const struct record_options *options);

@@ -52,12 +52,19 @@ static struct error *start_if_due(struct session *session)
 struct error *session_begin(struct session *session, bool stdout_is_taken)
 {
 	const struct record_options *options = session->options;
+	bool is_launched = options->target == TARGET_COMMAND;
 	struct recorder_options setup = {
 		.target = options->target,
-		.ids = options->command ? &session->command.pid : options->targets.ids.items,
-		.id_count = options->command ? 1 : options->targets.ids.count,
+		.ids = is_launched ? &session->command.pid : options->targets.ids.items,
+		.id_count = is_launched ? 1 : options->targets.ids.count,
 		.no_children = options->no_children,
+		.cgroup = options->cgroup,
+		.cpus = options->cpus.items,
+		.cpu_count = options->cpus.count,
+		.with_idle = options->with_idle,
+		.engine = options->engine,
 		.frequency = options->frequency,
+		.max_memory = options->max_memory,
 		.warnings = &cli_warnings,
 	};
 
@@ -109,10 +116,16 @@ static uint64_t stop_due(const struct session *session)
 	return duration ? MAX(session->start_due, session->started) + duration : UINT64_MAX;
 }
 
+static bool target_has_ended(struct session *session)
+{
+	if (session->options->command)
+		return launch_has_ended(&session->command);
+	return session->options->targets.ids.count && targets_have_ended(&session->targets);
+}
+
 static bool is_over(struct session *session)
 {
-	if (session->options->command ? launch_has_ended(&session->command)
-				      : targets_have_ended(&session->targets))
+	if (target_has_ended(session))
 		session->end = END_TARGET;
 	else if (session->signal)
 		session->end = END_SIGNAL;
