@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 from cases import CASES, WORKLOADS, Case
-from harness import DEFAULT_HZ, IN_GUEST, Recorder, Recording
+from harness import DEFAULT_HZ, IN_GUEST, Recorder, Recording, Word
 from stacks import Stack, assert_share, describe, total
 
 pytestmark = pytest.mark.bpf
 
-SECONDS = 1.0
+# Emulation slows start-up tenfold, so a guest gets a longer run with as many samples.
+SECONDS, HZ = (10, 49) if IN_GUEST else (1, DEFAULT_HZ)
 Build = Callable[[str], Case]
 Recorded = Callable[[str], Recording]
 
@@ -23,7 +24,8 @@ Recorded = Callable[[str], Recording]
 def recorded(build_case: Build, tmp_path_factory: pytest.TempPathFactory) -> Recorded:
     """Launches a case, once for all the tests that look at it."""
     record = Recorder(tmp_path_factory.mktemp("stacks"))
-    return functools.cache(lambda name: record.launched(build_case(name).command(SECONDS)))
+    return functools.cache(
+        lambda name: record.launched(build_case(name).command(SECONDS), "-F", HZ))
 
 
 def assert_accounts_for(recording: Recording, cpu_seconds: float) -> None:
@@ -34,7 +36,7 @@ def assert_accounts_for(recording: Recording, cpu_seconds: float) -> None:
     assert stats["walked_in_kernel"] <= stats["whole"]
     # An emulated CPU is charged for the time in which the other has its turn.
     least = 0.2 if IN_GUEST else 0.85
-    assert total(stacks) >= least * DEFAULT_HZ * cpu_seconds, f"for {cpu_seconds} s: {stats}"
+    assert total(stacks) >= least * HZ * cpu_seconds, f"for {cpu_seconds} s: {stats}"
 
 
 def holding(recording: Recording, *chain: str) -> list[Stack]:
@@ -78,7 +80,7 @@ def test_launched_case(name: str, build_case: Build, recorded: Recorded) -> None
 @pytest.mark.parametrize("name", ["big_frame", "children", "dlopen", "signal_altstack", "threads"])
 def test_attached_case(name: str, build_case: Build, record: Recorder) -> None:
     case = build_case(name)
-    recording = record.attached(case.command(2 * SECONDS))
+    recording = record.attached(case.command(2 * SECONDS), "-F", HZ)
     case.judge(recording.stacks)
     assert_accounts_for(recording, SECONDS / 2)
 
@@ -87,7 +89,8 @@ def test_attached_case(name: str, build_case: Build, record: Recorder) -> None:
 def test_real_program_is_walked_whole_in_the_kernel(name: str, record: Recorder,
                                                     tmp_path: Path) -> None:
     workload, times = Case(WORKLOADS / f"{name}.sh", tmp_path), tmp_path / "times"
-    recording = record.launched(["sh", "-c", '"$@" && times >"$0"', times, *workload.command()])
+    timed: list[Word] = ["sh", "-c", '"$@" && times >"$0"', times, *workload.command()]
+    recording = record.launched(timed, "-F", HZ)
     workload.judge(recording.stacks)
     spent = re.findall(r"(\d+)m([\d.]+)s", times.read_text())
     assert_accounts_for(recording, sum(60 * int(minutes) + float(s) for minutes, s in spent))
