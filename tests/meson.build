@@ -17,6 +17,11 @@ unit_tests = [
   'namer',
   'open',
   'plt',
+  'usercopy',
+  'native',
+  'space',
+  'walk',
+  'table',
 ]
 
 if cmocka.found()
