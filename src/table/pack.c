@@ -29,8 +29,7 @@ static bool has_plain_frame(const struct rule *rule)
 
 	return !rule->flags && !cfa->scale && (cfa->base == NATIVE_SP || cfa->base == NATIVE_FP) &&
 	       cfa->offset >= 8 && cfa->offset <= INT32_MAX && rule->ra.kind == VALUE_LOAD &&
-	       rule->ra.base == RULE_BASE_CFA && rule->ra.offset == -8 &&
-	       rule->registers[NATIVE_SP].kind == VALUE_SAME;
+	       rule->ra.base == RULE_BASE_CFA && rule->ra.offset == -8;
 }
 
 uint64_t rule_pack(const struct rule *rule)
@@ -44,7 +43,12 @@ uint64_t rule_pack(const struct rule *rule)
 		return source | packed_of_kind(PACKED_UNKNOWN);
 	if (!has_plain_frame(rule))
 		return general;
-	/* A call clobbers the other registers, so no caller's rule depends on them. */
+	/* Hand-written callers can base their CFA on a register that the ABI lets a call clobber.
+	 */
+	for (unsigned number = 0; number < NATIVE_REGISTERS; number++)
+		if (!(NATIVE_CALLEE_SAVED >> number & 1) &&
+		    rule->registers[number].kind != VALUE_SAME)
+			return general;
 	for (unsigned i = 0; i < NATIVE_SAVE_SLOTS; i++) {
 		int slot = slot_of(&rule->registers[native_slot_register(i)]);
 

@@ -24,9 +24,11 @@ static void check_address(const struct row_set *rows, const struct table *table,
 	struct region region = table_region(table, address + BIAS, UINT64_MAX, BIAS);
 	const struct row *row = row_set_find(rows, address);
 	uint64_t found = table_search(table, &region, address + BIAS);
-	uint64_t expected =
-		row ? rule_pack(row_set_rule(rows, row->rule)) : packed_of_kind(PACKED_NONE);
+	uint64_t expected = packed_of_kind(PACKED_NONE);
 
+	require(!row || rows->rules.entries.items);
+	if (row)
+		expected = rule_pack(row_set_rule(rows, row->rule));
 	if (row && packed_kind(found) == PACKED_GENERAL) {
 		const void *stored = table_at(table, (uint32_t)(found >> 32), TABLE_GENERAL_WORDS);
 		struct general_rule general = general_rule_of(row_set_rule(rows, row->rule));
@@ -182,7 +184,7 @@ TEST(packed_rules_have_the_documented_bits)
 
 TEST(what_the_bits_cannot_say_stays_general)
 {
-	struct rule rules[12];
+	struct rule rules[13];
 
 	for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
 		rules[i] = plain_rule(16);
@@ -198,6 +200,7 @@ TEST(what_the_bits_cannot_say_stays_general)
 	rules[9].registers[3] = saved_at(-8);
 	rules[10].registers[3] = saved_at(16);
 	rules[11].registers[NATIVE_SP] = saved_at(-16);
+	rules[12].registers[0] = saved_at(-16);
 	for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
 		if (packed_kind(rule_pack(&rules[i])) != PACKED_GENERAL)
 			fail_msg("rule %zu was packed", i);

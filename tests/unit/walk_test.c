@@ -212,13 +212,15 @@ SCENE(the_outermost_save_of_a_register_serves_a_later_rule)
 	assert_walk(scene, "1* 2 3 4 5 0 whole");
 }
 
-SCENE(lost_and_clobbered_registers_are_not_used)
+SCENE(lost_registers_are_not_used)
 {
 	static const uint8_t bases[] = { RBX, NATIVE_FP, RDI };
 	struct rule loses = based_on(NATIVE_SP, 8);
 
 	loses.registers[RBX].kind = loses.registers[NATIVE_FP].kind = VALUE_UNDEFINED;
 	define(scene, 1, loses);
+	loses.registers[RDI].kind = VALUE_UNDEFINED;
+	define(scene, 5, loses);
 	for (unsigned i = 0; i < ARRAY_COUNT(bases); i++) {
 		define(scene, 2 + i, based_on(bases[i], 16));
 		scene->start.registers[bases[i]] = STACK + 64;
@@ -229,7 +231,8 @@ SCENE(lost_and_clobbered_registers_are_not_used)
 	put(scene, 0, returns_to(3));
 	assert_walk(scene, "1* 3 lost_register");
 	put(scene, 0, returns_to(4));
-	assert_walk(scene, "1* 4 lost_register");
+	scene->start.frame = in(5) | FRAME_EXACT;
+	assert_walk(scene, "5* 4 lost_register");
 }
 
 SCENE(a_return_address_can_be_in_a_register)
@@ -452,10 +455,11 @@ static int compare_in_handler(const void *left, const void *right)
 
 TEST(a_live_stack_equals_backtrace_through_libc_and_a_signal)
 {
+	struct sigaction action = { .sa_handler = compare_with_backtrace };
 	int numbers[] = { 2, 1 };
 
 	compare_with_backtrace(0);
-	require(signal(SIGUSR1, compare_with_backtrace) != SIG_ERR);
+	assert_int_equal(sigaction(SIGUSR1, &action, NULL), 0);
 	qsort(numbers, ARRAY_COUNT(numbers), sizeof *numbers, compare_in_handler);
 	assert_int_equal(numbers[0], 1);
 }
@@ -470,8 +474,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(
 			the_outermost_save_of_a_register_serves_a_later_rule, scene_create,
 			scene_destroy),
-		cmocka_unit_test_setup_teardown(lost_and_clobbered_registers_are_not_used,
-						scene_create, scene_destroy),
+		cmocka_unit_test_setup_teardown(lost_registers_are_not_used, scene_create,
+						scene_destroy),
 		cmocka_unit_test_setup_teardown(a_return_address_can_be_in_a_register, scene_create,
 						scene_destroy),
 		cmocka_unit_test_setup_teardown(a_cfa_can_be_loaded_or_computed, scene_create,
