@@ -1,4 +1,5 @@
 sources += files(
+  'capabilities.c',
   'error.c',
   'intern.c',
   'map.c',

@@ -26,6 +26,7 @@ libraries += [libbpf, dependency('threads')]
 sources += sampler_skeleton
 sources += files(
   'attach.c',
+  'choose.c',
   'collector.c',
   'event_group.c',
   'intake.c',
@@ -36,6 +37,12 @@ sources += files(
   'kernel/tables.c',
   'kernel/usercopy.c',
   'locations.c',
+  'probe.c',
   'recorder.c',
   'sideband.c',
+  'user/backlog.c',
+  'user/engine.c',
+  'user/events.c',
+  'user/record.c',
+  'user/threads.c',
 )

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/attach.h"
+#include "capture/choose.h"
 
 /* A sample can be held up this long on its way into the ring, and others behind it. */
 #define LATEST_SAMPLE (50 * MILLISECOND)
@@ -67,9 +68,8 @@ static struct error *set_up(struct recorder *recorder)
 	setting.cgroup_fd = recorder->cgroup_fd;
 	TRY(walker_create(&intake->walker));
 	TRY(collector_init(&intake->collector, setting.period, options->warnings));
-	TRY(sideband_init(&intake->sideband, &intake->processes, recorder->epoll_fd));
-	TRY(kernel_engine_create(&setting, &recorder->engine));
-	return attach_to_target(recorder->engine);
+	TRY(engine_choose(&setting, &recorder->engine));
+	return engine_explain_refusal(attach_to_target(recorder->engine));
 }
 
 struct error *recorder_create(const struct recorder_options *options, struct recorder **recorder)

@@ -56,6 +56,9 @@ struct recorder_stats {
 	uint64_t tables_evicted;
 	uint64_t table_bytes; /* The most kernel memory that held tables at one time. */
 	uint64_t verified_instructions;
+	/* The user engine's: the target's CPU time, and the part that no sample stands for. */
+	uint64_t counted_time, unsampled_time;
+	bool misses_kernel_time;
 	/* Of the sampling program; zero unless someone has switched on BPF_ENABLE_STATS. */
 	uint64_t bpf_run_time, bpf_run_count;
 };

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/numbers.h"
 #include "cli/cli.h"
 
@@ -85,6 +86,8 @@ int main(int argc, char **argv)
 	hold_standard_descriptors();
 	/* One write a line, so that a launched command's output cannot land inside a message. */
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+	if (cli_error(capabilities_suspend()))
+		return EXIT_OWN_FAILURE;
 	status = run(argc, argv);
 	cli_finish_warnings();
 	if (fflush(stdout) != 0 && status == EXIT_SUCCESS)

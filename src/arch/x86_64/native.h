@@ -68,6 +68,12 @@ static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
 		0, 3, 2, 1, 4, 5, 6, 7, NATIVE_REGISTERS, 8, 9, 10, 11, 12, 13, 14, 15 \
 	}
 
+/* Of registers saved on entry to the kernel: rax holds -ENOSYS until a call has its result. */
+static ALWAYS_INLINE bool native_is_in_system_call(const uint64_t *registers)
+{
+	return registers[0] == (uint64_t)-38;
+}
+
 /* Whether `code` begins with an indirect call (ff /2) of exactly `length` bytes. */
 static ALWAYS_INLINE bool x86_is_indirect_call(uint64_t code, unsigned length)
 {

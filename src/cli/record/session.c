@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include "base/capabilities.h"
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "cli/record/summary.h"
@@ -73,6 +74,8 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 	else
 		TRY(targets_find(&session->targets, options));
 	TRY(guard_ourselves(session));
+	/* The outputs are open and the command is forked, both with the user's own rights. */
+	TRY(capabilities_resume());
 	TRY(recorder_create(&setup, &session->recorder));
 	session->start_due = clock_now() + options->delay;
 	TRY(start_if_due(session));

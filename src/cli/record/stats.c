@@ -29,6 +29,7 @@ void record_stats_write(const struct recorder_stats *stats, FILE *stream)
 		{ "lost", stats->lost },
 		{ "lost_records", stats->lost_records },
 		{ "throttled", stats->throttled },
+		{ "unsampled_time", stats->unsampled_time },
 		{ "frames", stats->frames },
 		{ "tables", stats->tables },
 		{ "table_rows", stats->table_rows },

@@ -72,6 +72,18 @@ static void print_losses(const struct recorder_stats *stats)
 			   stats->lost_records, plural(stats->lost_records));
 }
 
+/* Every task ends with part of a period left over, which is not worth a line. */
+static void print_unsampled(const struct recorder_stats *stats)
+{
+	if (stats->unsampled_time < 10 * MILLISECOND ||
+	    stats->unsampled_time < stats->counted_time / 50)
+		return;
+	cli_detail("%.2f s of CPU time (%.1f%%) went unsampled: %stasks shorter than a period",
+		   seconds(stats->unsampled_time),
+		   percent(stats->unsampled_time, stats->counted_time),
+		   stats->misses_kernel_time ? "time in the kernel, and " : "");
+}
+
 void summary_print(const struct recorder_stats *stats, uint64_t elapsed,
 		   const struct record_outputs *outputs)
 {
@@ -89,6 +101,7 @@ void summary_print(const struct recorder_stats *stats, uint64_t elapsed,
 		cli_note("0 samples: the recording ended before --delay was over");
 	print_truncations(stats);
 	print_losses(stats);
+	print_unsampled(stats);
 	VECTOR_EACH(output, &outputs->list)
 		if (output->saved)
 			cli_detail("wrote %s", output->file.path);
