@@ -65,7 +65,7 @@ static struct error *finish_walk(struct intake *intake, const struct process_vie
 	*result = walk_on(intake, &finishing);
 	if (result->outcome == OUTCOME_NO_MAPPING &&
 	    view->process->snapshot_time + SNAPSHOT_INTERVAL < sample->time) {
-		TRY(sideband_recover(&intake->sideband, view->process, sample->tid));
+		TRY(sideband_recover(&intake->sideband, view->process, sample->tid, sample->time));
 		*result = walk_on(intake, &finishing);
 	}
 	if (result->outcome == OUTCOME_NOT_CAPTURED && sample->status == OUTCOME_OVER_BUDGET)
@@ -79,40 +79,24 @@ static struct error *finish_walk(struct intake *intake, const struct process_vie
 	return NULL;
 }
 
-/* perf drops a task's events when it executes a set-user-ID program. */
-static void watch_again(struct intake *intake, const struct process *process)
-{
-	AUTO(id_list) threads = { 0 };
-
-	if (intake->sideband.sees_every_task)
-		return;
-	error_destroy(proc_list_threads(process->pid, &threads));
-	VECTOR_EACH(thread, &threads.ids)
-		error_destroy(sideband_watch(&intake->sideband, *thread, 0));
-}
-
 /* Makes sure that the mappings of `process` are those that the sample ran in, or are none. */
 static struct error *confirm(struct intake *intake, struct process *process,
 			     const struct sample *sample)
 {
 	struct process_table *table = &intake->processes;
-	bool is_unwatched = process->lost_main_thread && sample->tid == sample->pid;
+	bool is_stranger = process->start_time && process->start_time != sample->start_time;
 
-	if (is_unwatched || (process->start_time && (process->start_time != sample->start_time ||
-						     process->exec_id != sample->exec_id)))
+	if (is_stranger || (process->lost_main_thread && sample->tid == sample->pid))
+		process->is_watched = false;
+	if (!process->is_watched || (process->start_time && process->exec_id != sample->exec_id))
 		process_reset(table, process);
-	if (is_unwatched)
-		watch_again(intake, process);
+	if (!process->is_watched)
+		sideband_watch_again(&intake->sideband, process);
 	/* While it was in another cgroup, we may not have had its records. */
 	if (process->cgroup && process->cgroup != sample->cgroup)
 		process_distrust(table, process);
-	if (!process_is_trusted(table, process)) {
-		TRY(sideband_recover(&intake->sideband, process, sample->tid));
-		if (!process_is_trusted(table, process)) {
-			process_invalidate(table, process);
-			space_clear(&process->space, &table->files);
-		}
-	}
+	if (!process_is_trusted(table, process) && sample->time >= process->checked_until)
+		TRY(sideband_recover(&intake->sideband, process, sample->tid, sample->time));
 	process->start_time = sample->start_time;
 	process->exec_id = sample->exec_id;
 	process->cgroup = sample->cgroup;

@@ -1,11 +1,15 @@
 #include "capture/sideband.h"
 
 #include <limits.h>
+#include <poll.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
 
+#define WATCH_CHECK_INTERVAL (SECOND / 2)
+
 enum {
+	MOST_ANCESTORS = 16,
 	RING_SIZE = 512 << 10,
 	LONGEST_RECORD = PATH_MAX + 128
 };
@@ -40,11 +44,13 @@ void sideband_deinit(struct sideband *sideband)
 	VECTOR_EACH(change, &sideband->pending)
 		free(change->text);
 	VECTOR_DEINIT(&sideband->pending);
+	VECTOR_DEINIT(&sideband->watches);
 }
 
 struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned long flags)
 {
 	struct perf_event_attr attributes = perf_dummy_event();
+	size_t first = sideband->group.events.count;
 
 	attributes.mmap = attributes.mmap2 = attributes.task = 1;
 	attributes.comm = attributes.comm_exec = 1;
@@ -53,7 +59,86 @@ struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned lon
 	attributes.sample_type = PERF_SAMPLE_TIME;
 	TRY(event_group_open(&sideband->group, attributes, task, flags));
 	sideband->sees_every_task |= !attributes.inherit;
+	for (size_t i = first; attributes.inherit && i < sideband->group.events.count; i++)
+		TRY(VECTOR_PUSH(&sideband->watches, sideband->group.events.items[i]));
 	return NULL;
+}
+
+/* An event hangs up once its task, and every task that inherited it, has exited. */
+static struct error *close_idle_watches(struct sideband *sideband)
+{
+	AUTO_VECTOR VECTOR(struct pollfd) polled = { 0 };
+	AUTO(map) closed = { 0 };
+	size_t kept = 0;
+
+	VECTOR_EACH(fd, &sideband->watches)
+		TRY(VECTOR_PUSH(&polled, (struct pollfd){ .fd = *fd }));
+	if (poll(polled.items, polled.count, 0) <= 0)
+		return NULL;
+	VECTOR_EACH(watch, &polled)
+		if (watch->revents & POLLHUP)
+			TRY(map_put(&closed, (uint64_t)watch->fd, NULL));
+	sideband->watches.count = 0;
+	VECTOR_EACH(watch, &polled)
+		if (watch->revents & POLLHUP)
+			close(watch->fd);
+		else
+			sideband->watches.items[sideband->watches.count++] = watch->fd;
+	VECTOR_EACH(fd, &sideband->group.events)
+		if (!map_find(&closed, (uint64_t)*fd))
+			sideband->group.events.items[kept++] = *fd;
+	sideband->group.events.count = kept;
+	return NULL;
+}
+
+static void watch_threads(struct sideband *sideband, struct process *process)
+{
+	AUTO(id_list) threads = { 0 };
+
+	process->is_watched = true;
+	error_destroy(proc_list_threads(process->pid, &threads));
+	VECTOR_EACH(thread, &threads.ids)
+		error_destroy(sideband_watch(sideband, *thread, 0));
+}
+
+/* Lists the ancestors that lack events. None if the line does not lead back to the target. */
+static size_t find_unwatched_ancestors(const struct process_table *table, pid_t pid,
+				       pid_t ancestors[MOST_ANCESTORS])
+{
+	for (size_t count = 0; count < MOST_ANCESTORS; count++) {
+		struct proc_status status = { 0 };
+		const struct process *parent;
+
+		error_destroy(proc_read_status(pid, &status));
+		if (!status.parent)
+			break;
+		pid = ancestors[count] = status.parent;
+		parent = process_find(table, pid);
+		if (parent && parent->is_watched)
+			return count + parent->lost_main_thread;
+	}
+	return 0;
+}
+
+void sideband_watch_again(struct sideband *sideband, struct process *process)
+{
+	pid_t ancestors[MOST_ANCESTORS];
+	size_t count;
+
+	process->is_watched = true;
+	if (sideband->sees_every_task)
+		return;
+	count = find_unwatched_ancestors(sideband->table, process->pid, ancestors);
+	watch_threads(sideband, process);
+	for (size_t i = 0; i < count; i++) {
+		struct process *ancestor = NULL;
+
+		error_destroy(process_enter(sideband->table, ancestors[i], &ancestor));
+		if (ancestor) {
+			process_reset(sideband->table, ancestor);
+			watch_threads(sideband, ancestor);
+		}
+	}
 }
 
 static struct error *enqueue(struct sideband *sideband, struct change change, const char *text)
@@ -162,10 +247,13 @@ static struct error *apply_to(struct process_table *table, struct process *proce
 {
 	switch (change->kind) {
 	case MAPPED:
+		process->checked_until = 0;
 		return process_mapped(table, process, &change->map, change->time);
 	case EXITED:
 		process->lost_a_thread = true;
 		process->lost_main_thread |= change->other == change->pid;
+		/* This is all that a set-user-ID command shows of its exec. */
+		process->awaits_exec = false;
 		return NULL;
 	case CALLED_EXEC:
 	case RENAMED:
@@ -174,6 +262,18 @@ static struct error *apply_to(struct process_table *table, struct process *proce
 	default:
 		return NULL;
 	}
+}
+
+/* The child may be gone before its own mappings could be read. */
+static struct error *apply_fork(struct sideband *sideband, const struct change *change)
+{
+	struct process *parent = process_find(sideband->table, change->other);
+	pid_t parent_pid = change->other, child_pid = change->pid;
+
+	if (parent && !process_is_trusted(sideband->table, parent) &&
+	    change->time >= MAX(sideband->losing_until, parent->checked_until))
+		TRY(sideband_recover(sideband, parent, parent_pid, change->time));
+	return process_forked(sideband->table, parent_pid, child_pid);
 }
 
 static struct error *apply(struct sideband *sideband, const struct change *change)
@@ -187,7 +287,8 @@ static struct error *apply(struct sideband *sideband, const struct change *chang
 		return NULL;
 	}
 	if (change->kind == FORKED)
-		return process_forked(table, change->other, change->pid);
+		return apply_fork(sideband, change);
+	sideband->has_seen_exit |= change->kind == EXITED;
 	if (change->kind == CALLED_EXEC)
 		TRY(process_called_exec(table, change->pid));
 	process = process_find(table, change->pid);
@@ -204,34 +305,60 @@ struct error *sideband_advance(struct sideband *sideband, uint64_t time)
 		TRY(sideband_read(sideband));
 	while (sideband->applied < sideband->pending.count &&
 	       sideband->pending.items[sideband->applied].time <= time) {
-		struct change *change = &sideband->pending.items[sideband->applied++];
-		struct error *error = apply(sideband, change);
+		/* A copy, because to apply it may be to read more. */
+		struct change change = sideband->pending.items[sideband->applied];
+		AUTO_FREE char *text = TAKE(sideband->pending.items[sideband->applied].text);
 
-		free(TAKE(change->text));
-		TRY(error);
+		sideband->applied++;
+		TRY(apply(sideband, &change));
 	}
-	return NULL;
+	if (!sideband->has_seen_exit || time < sideband->watches_checked_at + WATCH_CHECK_INTERVAL)
+		return NULL;
+	sideband->has_seen_exit = false;
+	sideband->watches_checked_at = time;
+	return close_idle_watches(sideband);
 }
 
-struct error *sideband_recover(struct sideband *sideband, struct process *process, pid_t task)
+/*
+ * Takes out of `maps` what the process mapped after the time that the table has reached. Gives the
+ * time up to which records may be missing.
+ */
+static uint64_t rewind_maps(const struct sideband *sideband, pid_t pid, struct proc_maps *maps)
 {
-	AUTO(proc_maps) maps = { 0 };
+	uint64_t losing_until = sideband->losing_until;
 
-	process->snapshot_time = clock_now();
-	error_destroy(proc_maps_init(&maps, task));
-	if (!maps.entries.count)
-		return NULL;
-	TRY(sideband_read(sideband));
 	VECTOR_EACH(change, &sideband->pending) {
-		if (change->pid != process->pid)
+		if (change->kind == LOST)
+			losing_until = MAX(losing_until, change->map.end);
+		if (change->pid != pid)
 			continue;
 		if (change->kind == FORKED || change->kind == CALLED_EXEC)
-			return NULL;
+			maps->entries.count = 0;
 		if (change->kind != MAPPED)
 			continue;
-		VECTOR_EACH(report, &maps.entries)
+		VECTOR_EACH(report, &maps->entries)
 			if (report->start < change->map.end && change->map.start < report->end)
 				report->is_executable = false;
 	}
-	return process_take_snapshot(sideband->table, process, &maps);
+	return losing_until;
+}
+
+struct error *sideband_recover(struct sideband *sideband, struct process *process, pid_t task,
+			       uint64_t time)
+{
+	AUTO(proc_maps) maps = { 0 };
+	uint64_t losing_until;
+
+	process->snapshot_time = clock_now();
+	error_destroy(process_read_maps(process, task, &maps));
+	TRY(sideband_read(sideband));
+	losing_until = rewind_maps(sideband, process->pid, &maps);
+	if (!process_is_trusted(sideband->table, process))
+		process_prune(sideband->table, process, &maps, time < losing_until);
+	/* What is mapped now may have come later, in a record that was lost. */
+	if (time < losing_until)
+		process->checked_until = losing_until;
+	else if (maps.entries.count)
+		TRY(process_take_snapshot(sideband->table, process, &maps));
+	return NULL;
 }

@@ -20,6 +20,9 @@ struct sideband {
 	uint64_t read_at;
 	uint64_t losing_until; /* Records from before this may be missing. */
 	uint64_t lost_records, throttles;
+	VECTOR(int) watches; /* Those of the group's events that belong to a task. */
+	uint64_t watches_checked_at;
+	bool has_seen_exit; /* Since then. */
 	bool sees_every_task;
 };
 
@@ -30,6 +33,12 @@ void sideband_deinit(struct sideband *sideband);
 /* Asks for the records of a thread and of the tasks it will start; or see event_group_open(). */
 MUST_CHECK struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned long flags);
 
+/*
+ * perf drops a task's events when it executes a set-user-ID program, and its children then inherit
+ * none. Asks again for the records of `process`, and of its ancestors back to that program.
+ */
+void sideband_watch_again(struct sideband *sideband, struct process *process);
+
 /* Empties the rings. */
 MUST_CHECK struct error *sideband_read(struct sideband *sideband);
 
@@ -37,8 +46,8 @@ MUST_CHECK struct error *sideband_read(struct sideband *sideband);
 MUST_CHECK struct error *sideband_advance(struct sideband *sideband, uint64_t time);
 
 /*
- * Reads the mappings of `process` from /proc, less those that it made after the time that the table
- * has reached. Leaves it as it was if it has since exited or called exec.
+ * Brings the mappings of `process` to what they were at `time`, which the table has reached, as far
+ * as /proc can prove it. The process ends up trusted only if no record is missing since then.
  */
 MUST_CHECK struct error *sideband_recover(struct sideband *sideband, struct process *process,
-					  pid_t task);
+					  pid_t task, uint64_t time);

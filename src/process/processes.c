@@ -1,7 +1,9 @@
 #include "process/processes.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -27,8 +29,8 @@ void process_reset(struct process_table *table, struct process *process)
 	process_invalidate(table, process);
 	space_clear(&process->space, &table->files);
 	process->start_time = process->exec_id = process->cgroup = 0;
-	process->snapshot_time = process->gone_at = 0;
-	process->lost_main_thread = process->awaits_exec = false;
+	process->snapshot_time = process->gone_at = process->checked_until = 0;
+	process->lost_main_thread = process->awaits_exec = process->was_pruned = false;
 	process_distrust(table, process);
 }
 
@@ -76,6 +78,7 @@ struct error *process_forked(struct process_table *table, pid_t parent_pid, pid_
 	TRY(process_enter(table, child_pid, &child));
 	process_reset(table, child);
 	child->parent = parent_pid;
+	child->is_watched = true;
 	memset(child->comm, 0, sizeof child->comm);
 	if (!parent)
 		return NULL;
@@ -91,6 +94,7 @@ struct error *process_called_exec(struct process_table *table, pid_t pid)
 	TRY(process_enter(table, pid, &process));
 	process_reset(table, process);
 	process->trust = table->trust;
+	process->is_watched = true;
 	return NULL;
 }
 
@@ -99,10 +103,14 @@ static struct error *map_beside(struct process_table *table, struct process *pro
 				uint64_t time)
 {
 	bool invalidates = false;
+	struct mapping *mapping;
 
 	TRY(space_map(&process->space, &table->files, report, neighbour, time, &invalidates));
 	if (invalidates)
 		process_invalidate(table, process);
+	mapping = process->was_pruned ? space_find(&process->space, report->start) : NULL;
+	if (mapping && !mapping->is_cached)
+		mapping->serial = ++process->space.serial;
 	return NULL;
 }
 
@@ -136,6 +144,58 @@ static const struct map_report *neighbour_of(const struct proc_maps *maps,
 	return NULL;
 }
 
+static bool is_borne_out(const struct mapping *mapping, const struct proc_maps *maps)
+{
+	const struct map_report *report = proc_maps_find(maps, mapping->start);
+
+	if (!report || !report->is_executable || report->end < mapping->end)
+		return false;
+	if (!map_report_has_file(report))
+		return !mapping->file;
+	return mapping->file && !mapping->anchor &&
+	       mapping->shift == report->start - report->offset &&
+	       mapping->file->identity.device == report->identity.device &&
+	       mapping->file->identity.inode == report->identity.inode;
+}
+
+void process_prune(struct process_table *table, struct process *process,
+		   const struct proc_maps *maps, bool only_steady)
+{
+	size_t kept = 0;
+
+	VECTOR_EACH(mapping, &process->space.mappings) {
+		if (is_borne_out(mapping, maps) && !(only_steady && mapping->replaced_at))
+			process->space.mappings.items[kept++] = *mapping;
+		else
+			file_set_release(&table->files, mapping->file);
+	}
+	if (kept == process->space.mappings.count)
+		return;
+	process->space.mappings.count = kept;
+	process->was_pruned = true;
+	process_invalidate(table, process);
+}
+
+struct error *process_read_maps(const struct process *process, pid_t task, struct proc_maps *maps)
+{
+	AUTO(id_list) threads = { 0 };
+
+	error_destroy(proc_maps_init(maps, task));
+	if (maps->entries.count)
+		return NULL;
+	TRY(proc_list_threads(process->pid, &threads));
+	for (size_t i = 0; i < threads.ids.count && !maps->entries.count; i++) {
+		struct error *error;
+
+		proc_maps_deinit(maps);
+		error = proc_maps_init(maps, threads.ids.items[i]);
+		if (error && error->code != ENOENT && error->code != ESRCH)
+			return error;
+		error_destroy(error);
+	}
+	return NULL;
+}
+
 struct error *process_take_snapshot(struct process_table *table, struct process *process,
 				    const struct proc_maps *maps)
 {
@@ -160,9 +220,21 @@ struct error *process_discover(struct process_table *table, pid_t pid)
 	TRY(process_enter(table, pid, &process));
 	memcpy(process->comm, status.comm, sizeof process->comm);
 	process->parent = status.parent;
-	TRY(proc_maps_init(&maps, pid));
-	/* With its main thread gone, a process stays untrusted until a sample names a live one. */
+	process->is_watched = true;
+	TRY(process_read_maps(process, pid, &maps));
 	return maps.entries.count ? process_take_snapshot(table, process, &maps) : NULL;
+}
+
+/* A zombie counts, since its parent may never wait for it. */
+static bool has_ended(const struct process *process)
+{
+	AUTO_FD pidfd = -1;
+
+	if (kill(process->pid, 0) && errno == ESRCH)
+		return true;
+	if (process->lost_main_thread)
+		pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+	return pidfd >= 0 && poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
 }
 
 void process_table_sweep(struct process_table *table, uint64_t settled)
@@ -178,7 +250,7 @@ void process_table_sweep(struct process_table *table, uint64_t settled)
 				error_destroy(VECTOR_PUSH(&over, process));
 		} else if (roll_call || process->lost_a_thread || process->lost_main_thread) {
 			process->lost_a_thread = false;
-			if (kill(process->pid, 0) && errno == ESRCH)
+			if (has_ended(process))
 				process->gone_at = clock_now();
 		}
 	}

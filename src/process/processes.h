@@ -10,7 +10,10 @@ struct process {
 	uint64_t salt;	/* For cached rules. It changes whenever they become wrong. */
 	uint64_t trust; /* The table's, unless records of this process may have been missed. */
 	uint64_t snapshot_time, gone_at;
+	uint64_t checked_until; /* Though it is not trusted, its mappings hold up to this time. */
 	bool lost_a_thread, lost_main_thread;
+	bool is_watched;  /* Its records come to us. */
+	bool was_pruned;  /* The kernel may have walked by mappings that are no longer listed. */
 	bool awaits_exec; /* A command that we launched, and that is still running our code. */
 
 	/* What samples have said of this address space. All zero before the first. */
@@ -61,6 +64,15 @@ static inline void process_distrust(const struct process_table *table, struct pr
 	process->trust = table->trust - 1;
 }
 
+/*
+ * Drops the mappings that `maps` does not bear out. If `maps` is from after a loss of records, one
+ * that has taken turns with other code may have left and come back: pass `only_steady`.
+ */
+void process_prune(struct process_table *table, struct process *process,
+		   const struct proc_maps *maps, bool only_steady);
+/* Through `task`, or else any thread that lives. `maps` stays empty if there is none. */
+MUST_CHECK struct error *process_read_maps(const struct process *process, pid_t task,
+					   struct proc_maps *maps);
 /* Takes in the executable mappings among `maps`, and trusts the process from now on. */
 MUST_CHECK struct error *process_take_snapshot(struct process_table *table, struct process *process,
 					       const struct proc_maps *maps);
