@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "process/namespaces.h"
+
 enum {
 	/* Tasks that start while we attach are found by looking again. */
 	MOST_ROUNDS = 8,
@@ -145,17 +147,51 @@ static struct error *attach_to_command(struct attaching *attaching)
 }
 
 /* A child that is forked and gone in a millisecond can only be known by its parent's mappings. */
-static struct error *attach_to_system(struct attaching *attaching)
+static struct error *discover_all(struct intake *intake, const struct id_list *pids)
 {
-	AUTO(id_list) pids = { 0 };
-
-	TRY(sideband_watch(&attaching->intake->sideband, EVERY_TASK, 0));
-	TRY(proc_list_processes(&pids));
-	VECTOR_EACH(pid, &pids.ids) {
-		error_destroy(process_discover(&attaching->intake->processes, *pid));
-		TRY(sideband_read(&attaching->intake->sideband));
+	VECTOR_EACH(pid, &pids->ids) {
+		error_destroy(process_discover(&intake->processes, *pid));
+		TRY(sideband_read(&intake->sideband));
 	}
 	return NULL;
+}
+
+/*
+ * perf cannot choose by a v2 cgroup while its controller is bound to v1. And what a thread outside
+ * a threaded cgroup maps is there for those inside.
+ */
+static bool watch_only_cgroup(struct attaching *attaching)
+{
+	int fd = attaching->engine->setting.cgroup_fd;
+	struct error *error;
+
+	if (attaching->intake->collector.cgroups.has_v1_perf_event || cgroup_is_threaded(fd))
+		return false;
+	error = sideband_watch(&attaching->intake->sideband, fd, PERF_FLAG_PID_CGROUP);
+	error_destroy(error);
+	return !error;
+}
+
+/* For the whole system, or a cgroup. */
+static struct error *attach_to_cpus(struct attaching *attaching)
+{
+	const struct engine_setting *setting = &attaching->engine->setting;
+	bool is_cgroup = attaching->options->target == TARGET_CGROUP;
+	struct intake *intake = attaching->intake;
+	AUTO(id_list) pids = { 0 };
+
+	if (!is_cgroup || !watch_only_cgroup(attaching))
+		TRY(sideband_watch(&intake->sideband, EVERY_TASK, 0));
+	cgroup_labels_watch(&intake->collector.cgroups, setting->epoll_fd);
+	if (is_cgroup && !cgroup_is_threaded(setting->cgroup_fd))
+		TRY(cgroup_list_processes(setting->cgroup_fd, &pids));
+	else
+		TRY(proc_list_processes(&pids));
+	if (in_pid_namespace())
+		warn_of(attaching->options->warnings,
+			error_new("running in a PID namespace: tasks outside it, kernel threads "
+				  "among them, are not seen"));
+	return discover_all(intake, &pids);
 }
 
 struct error *attach_to_target(struct engine *engine)
@@ -170,6 +206,6 @@ struct error *attach_to_target(struct engine *engine)
 	case TARGET_THREADS:
 		return attach_to_tasks(&attaching);
 	default:
-		return attach_to_system(&attaching);
+		return attach_to_cpus(&attaching);
 	}
 }

@@ -16,12 +16,16 @@ struct error *collector_init(struct collector *collector, uint64_t period,
 	TRY(profile_add_string(profile, LABEL_THREAD, &collector->keys.thread));
 	TRY(profile_add_string(profile, LABEL_PID, &collector->keys.pid));
 	TRY(profile_add_string(profile, LABEL_TID, &collector->keys.tid));
-	return profile_add_string(profile, LABEL_TRUNCATED, &collector->keys.truncated);
+	TRY(profile_add_string(profile, LABEL_CGROUP, &collector->keys.cgroup));
+	TRY(profile_add_string(profile, LABEL_CONTAINER, &collector->keys.container));
+	TRY(profile_add_string(profile, LABEL_TRUNCATED, &collector->keys.truncated));
+	return cgroup_labels_init(&collector->cgroups);
 }
 
 void collector_deinit(struct collector *collector)
 {
 	VECTOR_DEINIT(&collector->stack);
+	cgroup_labels_deinit(&collector->cgroups);
 	locations_deinit(&collector->locations);
 	profile_destroy(TAKE(collector->profile));
 }
@@ -82,11 +86,13 @@ static struct error *add_text(struct profile *profile, struct label_set *set, ui
 	return profile_add_string(profile, text, &set->labels[set->count++].text);
 }
 
-static struct error *add_labels(struct collector *collector, struct process *process,
+static struct error *add_labels(struct collector *collector, const struct process_view *view,
 				const struct sample *sample, enum outcome outcome, uint32_t *id)
 {
 	struct profile *profile = collector->profile;
+	struct process *process = view->process;
 	struct label_set set = { 0 };
+	struct cgroup_names cgroup;
 
 	if (process && sample->thread_name && (sample->tid == sample->pid || !process->comm[0]))
 		snprintf(process->comm, sizeof process->comm, "%s", sample->thread_name);
@@ -98,6 +104,9 @@ static struct error *add_labels(struct collector *collector, struct process *pro
 			(struct profile_label){ collector->keys.pid, 0, sample->pid };
 		set.labels[set.count++] =
 			(struct profile_label){ collector->keys.tid, 0, sample->tid };
+		TRY(cgroup_labels_find(&collector->cgroups, view->table, process, sample, &cgroup));
+		TRY(add_text(profile, &set, collector->keys.cgroup, cgroup.path));
+		TRY(add_text(profile, &set, collector->keys.container, cgroup.container));
 	}
 	if (outcome != OUTCOME_WHOLE)
 		TRY(add_text(profile, &set, collector->keys.truncated, outcome_name(outcome)));
@@ -125,6 +134,6 @@ struct error *collector_add(struct collector *collector, const struct process_vi
 	}
 	for (size_t i = collector->stack.count; i-- > 0;)
 		TRY(profile_add_stack(profile, stack, collector->stack.items[i], &stack));
-	TRY(add_labels(collector, view->process, sample, walk->outcome, &labels));
+	TRY(add_labels(collector, view, sample, walk->outcome, &labels));
 	return profile_add_sample(profile, stack, labels, values);
 }

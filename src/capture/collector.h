@@ -1,14 +1,16 @@
 /* Puts finished walks into the profile, as far as their frames can be believed. */
 #pragma once
 
+#include "capture/cgroup_labels.h"
 #include "capture/locations.h"
 #include "capture/sample.h"
 
 struct collector {
 	struct profile *profile;
 	struct locations locations;
+	struct cgroup_labels cgroups;
 	struct {
-		uint32_t process, thread, pid, tid, truncated;
+		uint32_t process, thread, pid, tid, cgroup, container, truncated;
 	} keys;
 	VECTOR(uint32_t) stack; /* Of the sample in hand: its locations, innermost first. */
 };

@@ -27,6 +27,7 @@ sources += sampler_skeleton
 sources += files(
   'attach.c',
   'choose.c',
+  'cgroup_labels.c',
   'collector.c',
   'event_group.c',
   'intake.c',

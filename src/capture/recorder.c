@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "capture/attach.h"
 #include "capture/choose.h"
+#include "process/namespaces.h"
 
 /* A sample can be held up this long on its way into the ring, and others behind it. */
 #define LATEST_SAMPLE (50 * MILLISECOND)
@@ -52,12 +53,36 @@ static void raise_descriptor_limit(void)
 	}
 }
 
+static struct error *check_cpus(const struct recorder_options *options)
+{
+	for (size_t i = 0; i < options->cpu_count; i++) {
+		uint32_t cpu = options->cpus[i];
+		char path[64];
+
+		snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%u/online", cpu);
+		if (cpu >= possible_cpus())
+			return error_with_code(ENODEV, "there is no CPU %u; the last is %zu", cpu,
+					       possible_cpus() - 1);
+		if (!proc_read_number(path, 1))
+			return error_with_code(ENODEV, "CPU %u is offline", cpu);
+		/* The directory is missing for a socket that could take a CPU but has none. */
+		*strrchr(path, '/') = '\0';
+		if (access(path, F_OK) && !access("/sys/devices/system/cpu", F_OK))
+			return error_with_code(ENODEV, "there is no CPU %u", cpu);
+	}
+	return NULL;
+}
+
 static struct error *set_up(struct recorder *recorder)
 {
 	const struct recorder_options *options = &recorder->options;
 	struct intake *intake = &recorder->intake;
 	struct engine_setting setting = { options, intake, .period = SECOND / options->frequency };
 
+	TRY(use_own_proc());
+	TRY(check_cpus(options));
+	if (options->target == TARGET_CGROUP)
+		TRY(cgroup_open(options->cgroup, &recorder->cgroup_fd));
 	raise_descriptor_limit();
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
@@ -144,6 +169,7 @@ struct error *recorder_work(struct recorder *recorder)
 
 	/* This only clears the wake-ups. All the rings are read, whichever of them asked. */
 	epoll_wait(recorder->epoll_fd, ready, ARRAY_COUNT(ready), 0);
+	TRY(cgroup_labels_read(&recorder->intake.collector.cgroups));
 	TRY(sideband_read(&recorder->intake.sideband));
 	TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
 	if (!is_empty || now < LATEST_SAMPLE)

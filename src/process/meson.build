@@ -1,10 +1,13 @@
 sources += files(
+  'cgroups.c',
   'code.c',
+  'containers.c',
   'files.c',
   'identity.c',
   'image.c',
   'launch.c',
   'locate.c',
+  'namespaces.c',
   'perf_ring.c',
   'processes.c',
   'procfs.c',

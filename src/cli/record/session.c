@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "cli/record/summary.h"
+#include "process/namespaces.h"
 
 #define WORK_INTERVAL (RECORDER_WORK_INTERVAL_MS * MILLISECOND)
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
@@ -71,8 +72,8 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 
 	if (options->command)
 		TRY(launch_init(&session->command, options->command, stdout_is_taken));
-	else
-		TRY(targets_find(&session->targets, options));
+	TRY(use_own_proc());
+	TRY(targets_find(&session->targets, options));
 	TRY(guard_ourselves(session));
 	/* The outputs are open and the command is forked, both with the user's own rights. */
 	TRY(capabilities_resume());

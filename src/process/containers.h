@@ -1,0 +1,15 @@
+/* Telling a container from the name that its runtime gives to its cgroup. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+enum {
+	CONTAINER_ID_SIZE = NAME_MAX + 1
+};
+
+/*
+ * Gives the innermost container that holds the cgroup `path`: the 64 digits of an OCI runtime's id,
+ * or the name of an LXC or systemd-nspawn container. A runtime's monitor process is in none.
+ */
+bool container_of_cgroup(const char *path, char id[CONTAINER_ID_SIZE]);

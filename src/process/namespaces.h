@@ -1,0 +1,16 @@
+/* The namespaces that unspool itself is in. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+bool in_pid_namespace(void);
+bool in_cgroup_namespace(void);
+
+/*
+ * Makes sure that /proc numbers tasks as perf and kill() do for us. Where it belongs to another PID
+ * namespace, the caller moves to a mount namespace of its own and mounts ours there, so start any
+ * command first.
+ */
+MUST_CHECK struct error *use_own_proc(void);
