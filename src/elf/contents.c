@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "base/numbers.h"
 #include "elf/file.h"
 
 enum {
-	DEFLATE_BEST_RATIO = 1032
+	DEFLATE_BEST_RATIO = 1032,
+	ZSTD_BEST_RATIO = 32768, /* Four bytes for a block of 128 KiB. */
+	METHOD_ZSTD = 2,	 /* ELFCOMPRESS_ZSTD, which <elf.h> has only from glibc 2.37. */
 };
 
 void elf_data_deinit(struct elf_data *data)
@@ -68,9 +71,10 @@ struct error *elf_read_range(const struct elf_file *elf, uint64_t offset, uint64
 	return NULL;
 }
 
-/* Steps over a compressed section's header. False if it names any method but zlib. */
-static bool read_compression_header(const struct elf_file *elf, const struct elf_section *section,
-				    struct reader *reader, uint64_t *size)
+/* Steps over a compressed section's header. Gives the method, or 0. */
+static uint32_t read_compression_header(const struct elf_file *elf,
+					const struct elf_section *section, struct reader *reader,
+					uint64_t *size)
 {
 	size_t word = elf->is_64_bit ? 8 : 4;
 	uint32_t method;
@@ -79,12 +83,22 @@ static bool read_compression_header(const struct elf_file *elf, const struct elf
 		const uint8_t *magic = reader_take(reader, 4);
 
 		*size = __builtin_bswap64(reader_u64(reader));
-		return magic && !memcmp(magic, "ZLIB", 4);
+		return magic && !memcmp(magic, "ZLIB", 4) ? ELFCOMPRESS_ZLIB : 0;
 	}
 	method = (uint32_t)reader_unsigned(reader, word);
 	*size = reader_unsigned(reader, word);
 	reader_take(reader, word); /* ch_addralign */
-	return method == ELFCOMPRESS_ZLIB;
+	return method;
+}
+
+static bool unpack(uint32_t method, struct bytes packed, struct elf_data *plain)
+{
+	uLongf size = plain->size;
+
+	if (method == METHOD_ZSTD)
+		return ZSTD_decompress(plain->data, size, packed.data, packed.size) == size;
+	return uncompress(plain->data, &size, packed.data, packed.size) == Z_OK &&
+	       size == plain->size;
 }
 
 static struct error *inflate_section(const struct elf_file *elf, const struct elf_section *section,
@@ -94,21 +108,21 @@ static struct error *inflate_section(const struct elf_file *elf, const struct el
 	AUTO(elf_data) plain = { 0 };
 	struct reader reader;
 	uint64_t size;
-	uLongf inflated;
+	uint32_t method;
 
 	TRY(elf_read_range(elf, section->offset, section->size, &packed));
 	reader = reader_of(elf_data_bytes(&packed), section->name);
-	if (!read_compression_header(elf, section, &reader, &size))
-		return error_new("%s: %s is compressed, but not with zlib", elf->name,
+	method = read_compression_header(elf, section, &reader, &size);
+	if (method != ELFCOMPRESS_ZLIB && method != METHOD_ZSTD)
+		return error_new("%s: %s is compressed, but not with zlib or zstd", elf->name,
 				 section->name);
-	if (reader.failed || size / DEFLATE_BEST_RATIO > reader_left(&reader))
+	if (reader.failed || size / (method == METHOD_ZSTD ? ZSTD_BEST_RATIO : DEFLATE_BEST_RATIO) >
+				     reader_left(&reader))
 		return error_new("%s: %s has a damaged compression header", elf->name,
 				 section->name);
 	TRY(allocate(elf, size, &plain));
-	inflated = size;
-	if (uncompress(plain.data, &inflated, packed.data + reader.offset, reader_left(&reader)) !=
-		    Z_OK ||
-	    inflated != size)
+	if (!unpack(method, (struct bytes){ packed.data + reader.offset, reader_left(&reader) },
+		    &plain))
 		return error_new("%s: %s has damaged compressed data", elf->name, section->name);
 	*data = (struct elf_data){ .data = TAKE(plain.data), .size = size };
 	return NULL;

@@ -1,13 +1,61 @@
 #include "elf/debug_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <zlib.h>
 
+#include "base/numbers.h"
 #include "base/open.h"
 
-#define BUILD_ID_DIRECTORY "/usr/lib/debug/.build-id"
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+/* A sparse file costs its owner nothing, and a checksum of it would hold up the recording. */
+#define LARGEST_CHECKSUMMED (UINT64_C(2) << 30)
 
-static struct error *open_matching(const struct elf_file *elf, int root_fd, const char *path,
+struct wanted {
+	const struct elf_file *elf;
+	const struct warnings *warnings;
+	char link[NAME_MAX + 1]; /* From .gnu_debuglink; "" if there is none. */
+	uint32_t checksum;
+};
+
+static struct error *read_link(struct wanted *wanted)
+{
+	const struct elf_section *section = elf_find_section(wanted->elf, ".gnu_debuglink");
+	AUTO(elf_data) data = { 0 };
+	struct reader reader;
+	const char *name;
+
+	if (!section || section->size > PATH_MAX)
+		return NULL;
+	TRY(elf_read_range(wanted->elf, section->offset, section->size, &data));
+	reader = reader_of(elf_data_bytes(&data), section->name);
+	name = reader_string(&reader);
+	reader_seek(&reader, align_up(reader.offset, 4));
+	wanted->checksum = reader_u32(&reader);
+	if (!reader.failed && !strchr(name, '/'))
+		(void)snprintf(wanted->link, sizeof(wanted->link), "%s", name);
+	return NULL;
+}
+
+static struct error *check_sum(const struct elf_file *debug, uint32_t expected)
+{
+	uint8_t block[16 << 10];
+	uLong sum = 0;
+
+	if (debug->size > LARGEST_CHECKSUMMED)
+		return error_new("%s is too large to confirm without a build id", debug->name);
+	for (uint64_t offset = 0; offset < debug->size; offset += sizeof(block)) {
+		size_t size = MIN(sizeof(block), debug->size - offset);
+
+		TRY(elf_read(debug, offset, block, size));
+		sum = crc32_z(sum, block, size);
+	}
+	return sum == expected ? NULL : error_new("%s has another checksum", debug->name);
+}
+
+static struct error *open_matching(const struct wanted *wanted, int root_fd, const char *path,
 				   struct elf_file **result)
 {
 	AUTO_PTR(elf_file) debug = NULL;
@@ -15,26 +63,52 @@ static struct error *open_matching(const struct elf_file *elf, int root_fd, cons
 
 	TRY(open_regular(root_fd, path, &fd));
 	TRY(elf_file_create(fd, path, &debug));
-	if (strcmp(debug->build_id, elf->build_id) != 0)
+	if (strcmp(debug->build_id, wanted->elf->build_id) != 0)
 		return error_new("%s has another build id", path);
+	if (!debug->build_id[0])
+		TRY(check_sum(debug, wanted->checksum));
 	*result = TAKE(debug);
 	return NULL;
 }
 
-static struct elf_file *find_in_root(const struct elf_file *elf, int root_fd,
-				     const struct warnings *warnings)
+static struct elf_file *try_path(const struct wanted *wanted, int root_fd, const char *path)
 {
-	char path[sizeof(BUILD_ID_DIRECTORY "//.debug") + sizeof(elf->build_id)];
 	struct elf_file *debug = NULL;
 	struct error *error;
 
-	(void)snprintf(path, sizeof(path), BUILD_ID_DIRECTORY "/%.2s/%s.debug", elf->build_id,
-		       elf->build_id + 2);
-	error = open_matching(elf, root_fd, path, &debug);
+	/* A link often has the name of the file that holds it. */
+	if (!strcmp(path, wanted->elf->name))
+		return NULL;
+	error = open_matching(wanted, root_fd, path, &debug);
 	if (error && (error->code == ENOENT || error->code == ENOTDIR))
 		error_destroy(error);
 	else
-		warn_of(warnings, error_prefix(error, "%s: debug file ignored", elf->name));
+		warn_of(wanted->warnings,
+			error_prefix(error, "%s: debug file ignored", wanted->elf->name));
+	return debug;
+}
+
+static struct elf_file *find_in_root(const struct wanted *wanted, int root_fd)
+{
+	/* What goes before and after the file's directory, in the order that GDB documents. */
+	static const char *const places[][2] = { { "", "" },
+						 { "", ".debug/" },
+						 { DEBUG_DIRECTORY, "" } };
+	const char *name = wanted->elf->name, *id = wanted->elf->build_id;
+	int directory_size = (int)(basename(name) - name);
+	struct elf_file *debug = NULL;
+	char path[2 * PATH_MAX];
+
+	if (strlen(id) > 2) {
+		(void)snprintf(path, sizeof(path), DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id,
+			       id + 2);
+		debug = try_path(wanted, root_fd, path);
+	}
+	for (size_t i = 0; !debug && wanted->link[0] && i < ARRAY_COUNT(places); i++) {
+		(void)snprintf(path, sizeof(path), "%s%.*s%s%s", places[i][0], directory_size, name,
+			       places[i][1], wanted->link);
+		debug = try_path(wanted, root_fd, path);
+	}
 	return debug;
 }
 
@@ -42,13 +116,20 @@ struct elf_file *debug_file_find_and_warn(const struct elf_file *elf,
 					  const struct debug_search *search,
 					  const struct warnings *warnings)
 {
+	struct wanted wanted = { .elf = elf, .warnings = warnings };
 	struct elf_file *debug = NULL;
 
-	if (strlen(elf->build_id) <= 2)
-		return NULL;
+	if (search && search->found) {
+		warn_of(warnings, elf_file_create(fcntl(search->found->fd, F_DUPFD_CLOEXEC, 0),
+						  search->found->name, &debug));
+		if (debug && !strcmp(debug->build_id, elf->build_id))
+			return debug;
+		elf_file_destroy(TAKE(debug));
+	}
+	warn_of(warnings, read_link(&wanted));
 	if (search && search->root_fd >= 0)
-		debug = find_in_root(elf, search->root_fd, warnings);
-	return debug ? debug : find_in_root(elf, -1, warnings);
+		debug = find_in_root(&wanted, search->root_fd);
+	return debug ? debug : find_in_root(&wanted, -1);
 }
 
 struct elf_file *debug_file_find(const struct elf_file *elf, const struct debug_search *search)

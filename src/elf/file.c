@@ -280,6 +280,8 @@ struct error *elf_file_create(int fd, const char *name, struct elf_file **elf)
 	TRY(read_extended_numbers(file, &layout));
 	TRY(read_segments(file, &layout.segments));
 	TRY(read_sections(file, &layout));
+	file->has_damaged_sections =
+		layout.sections.offset && layout.sections.count && !file->sections.count;
 	if (!file->segments.count && !file->sections.count)
 		return error_new("%s: damaged ELF file: it has neither segments nor sections",
 				 name);

@@ -37,6 +37,7 @@ struct elf_file {
 	uint64_t entry;
 	VECTOR(struct elf_segment) segments;
 	VECTOR(struct elf_section) sections; /* Empty if the headers are absent or damaged. */
+	bool has_damaged_sections;
 	char *section_names;
 	char build_id[2 * ELF_BUILD_ID_MAX + 1]; /* In hexadecimal; "" if there is none. */
 };

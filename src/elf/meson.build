@@ -5,4 +5,4 @@ sources += files(
   'file.c',
   'symbols.c',
 )
-libraries += dependency('zlib')
+libraries += [dependency('zlib'), dependency('libzstd')]

@@ -10,9 +10,9 @@ enum {
 
 static struct image *open_file(const struct process_view *view, const struct mapping *mapping)
 {
-	struct locate_request where = { .start = mapping->start,
-					.end = mapping->end,
-					.task = view->task };
+	struct locate_request where = {
+		.start = mapping->start, .end = mapping->end, .time = view->time, .task = view->task
+	};
 	const struct process *process = view->process;
 
 	for (int i = 0; i < LOCATE_ANCESTORS && process; i++) {
@@ -79,8 +79,11 @@ bool code_find(const struct process_view *view, uint64_t address, struct code_pl
 		return false;
 	mapping->is_sampled = true;
 	if (mapping->file && !mapping->is_tried) {
-		mapping->is_tried = true;
 		image = open_file(view, mapping);
+		if (image && mapping->is_postponed)
+			process_invalidate(view->table, view->process);
+		mapping->is_postponed = mapping->file->is_too_new;
+		mapping->is_tried = !mapping->is_postponed;
 		if (mapping->anchor)
 			settle_copy(view, mapping, image, address);
 	}

@@ -1,9 +1,14 @@
 #include "process/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/auxv.h>
 
 #include "base/hash.h"
+
+enum {
+	MOST_REPORTED = 4096
+};
 
 static uint64_t key_of(const struct file_identity *identity, const char *path)
 {
@@ -13,8 +18,14 @@ static uint64_t key_of(const struct file_identity *identity, const char *path)
 void file_set_deinit(struct file_set *set)
 {
 	map_deinit(&set->files);
+	map_deinit(&set->reported);
 	image_set_deinit(&set->images);
 	identity_probe_deinit(&set->probe);
+}
+
+bool mapped_file_has_changed(const struct mapped_file *file)
+{
+	return file->fd >= 0 && file_has_changed(file->fd, file->version);
 }
 
 struct error *file_set_get(struct file_set *set, const struct map_report *report,
@@ -26,12 +37,13 @@ struct error *file_set_get(struct file_set *set, const struct map_report *report
 
 	/* `cp` writes a new program into the old inode. */
 	if (!known || memcmp(&known->identity, &report->identity, sizeof known->identity) != 0 ||
-	    strcmp(known->path, report->path) != 0 ||
+	    strcmp(known->path, report->path) != 0 || mapped_file_has_changed(known) ||
 	    (known->image && image_has_changed(known->image))) {
 		AUTO_FREE struct mapped_file *fresh = calloc(1, sizeof *fresh + path_size);
 
 		if (!fresh)
 			return error_no_memory();
+		fresh->fd = -1;
 		fresh->identity = report->identity;
 		memcpy(fresh->path, report->path, path_size);
 		TRY(map_put(&set->files, key, fresh));
@@ -53,6 +65,7 @@ void file_set_release(struct file_set *set, struct mapped_file *file)
 		map_remove(&set->files, key);
 	if (file->image)
 		file->image->users--;
+	fd_cleanup(&file->fd);
 	free(file);
 }
 
@@ -76,28 +89,41 @@ static struct error *open_image(struct file_set *set, struct mapped_file *file,
 {
 	struct elf_file *elf = NULL;
 	struct error *error;
-	int fd = -1;
+	AUTO_FD fd = -1;
 
 	if (!strcmp(file->path, VDSO_PATH)) {
 		TRY(open_vdso(&elf));
 		return image_set_add(&set->images, elf, -1, &file->image);
 	}
 	error = locate_file(&set->probe, where, &fd);
-	if (error) {
-		/* Another process may still lead to it, but one warning is enough. */
-		if (file->was_missed)
-			error_destroy(TAKE(error));
-		file->was_missed = true;
+	file->is_too_new = error && error->code == EAGAIN;
+	if (error)
 		return error_prefix(error, "cannot read a mapped file");
+	file->version = file_version_of(fd);
+	error = elf_file_create(fcntl(fd, F_DUPFD_CLOEXEC, 0), file->path, &elf);
+	if (!error) {
+		TRY(image_set_add(&set->images, elf, locate_foreign_root(where), &file->image));
+		file->fd = take_fd(&fd);
+		return NULL;
 	}
-	error = elf_file_create(fd, file->path, &elf);
-	if (!error)
-		return image_set_add(&set->images, elf, locate_foreign_root(where), &file->image);
 	file->is_not_elf = error->code == ENOEXEC;
 	file->is_damaged = !file->is_not_elf;
 	if (file->is_not_elf)
 		error_destroy(TAKE(error));
 	return error;
+}
+
+/* Another process may still lead to the file, but one warning is enough. */
+static void warn_once(struct file_set *set, const char *path, struct error *error)
+{
+	uint64_t key = hash_bytes(path, strlen(path));
+
+	if (!error || map_find(&set->reported, key) || set->reported.count >= MOST_REPORTED) {
+		error_destroy(error);
+		return;
+	}
+	error_destroy(map_put(&set->reported, key, NULL));
+	warn_of(set->images.warnings, error);
 }
 
 struct image *file_set_open(struct file_set *set, struct mapped_file *file,
@@ -106,6 +132,6 @@ struct image *file_set_open(struct file_set *set, struct mapped_file *file,
 	where.identity = &file->identity;
 	where.path = file->path;
 	if (!file->image && !file->is_not_elf && !file->is_damaged)
-		warn_of(set->images.warnings, open_image(set, file, &where));
+		warn_once(set, file->path, open_image(set, file, &where));
 	return file->image;
 }

@@ -8,15 +8,20 @@ struct mapped_file {
 	struct file_identity identity;
 	size_t users;
 	struct image *image; /* NULL until it is opened. */
-	bool is_not_elf;     /* Some JITs keep their code in a memfd. */
+	/* With an image: the file itself, since the image may read a copy or a twin. Or -1. */
+	int fd;
+	struct file_version version;
+	bool is_not_elf; /* Some JITs keep their code in a memfd. */
 	bool is_damaged;
-	bool was_missed; /* An attempt to find it has failed, and been reported. */
+	bool is_too_new; /* It changed after the last sample that led to it. A later one may not
+			    mind. */
 	char path[];
 };
 
 /* All zero but `images.warnings` is an empty set. */
 struct file_set {
 	struct map files;
+	struct map reported; /* Hashes of the paths that have had their warning. */
 	struct image_set images;
 	struct identity_probe probe;
 };
@@ -31,6 +36,9 @@ MUST_CHECK struct error *file_set_get(struct file_set *set, const struct map_rep
 				      struct mapped_file **file);
 /* Accepts NULL. */
 void file_set_release(struct file_set *set, struct mapped_file *file);
+
+/* Whether someone has written to the file since it got its image. */
+bool mapped_file_has_changed(const struct mapped_file *file);
 
 /* Gives the file's image, or NULL after a warning. `where` needs no identity or path. */
 struct image *file_set_open(struct file_set *set, struct mapped_file *file,

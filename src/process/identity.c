@@ -11,6 +11,21 @@ enum {
 	PROBE_RING_SIZE = 8192
 }; /* Room for a record with the longest path. */
 
+struct file_version file_version_of(int fd)
+{
+	struct stat status = { 0 };
+
+	fstat(fd, &status);
+	return (struct file_version){ (uint64_t)status.st_size, nanoseconds_of(status.st_mtim) };
+}
+
+bool file_has_changed(int fd, struct file_version version)
+{
+	struct file_version now = file_version_of(fd);
+
+	return now.size != version.size || now.modified != version.modified;
+}
+
 void identity_probe_deinit(struct identity_probe *probe)
 {
 	perf_ring_deinit(&probe->ring);

@@ -7,8 +7,23 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "process/perf_ring.h"
 #include "process/procfs.h"
+
+/* Which contents a file had, as far as its status tells. */
+struct file_version {
+	uint64_t size, modified;
+};
+
+struct file_version file_version_of(int fd);
+/* Whether someone has written to the file since it had `version`. */
+bool file_has_changed(int fd, struct file_version version);
+
+static inline uint64_t nanoseconds_of(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
 
 /* All zero is ready for use, by one thread. */
 struct identity_probe {

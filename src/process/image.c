@@ -1,6 +1,8 @@
 #include "process/image.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -9,8 +11,12 @@
 #include "rows/gather.h"
 
 enum {
-	MOST_UNUSED_IMAGES = 128
+	MOST_UNUSED_IMAGES = 128,
+	SMALL_FILE = 2 << 20,
+	MOST_COPIED_BYTES = 64 << 20,
 };
+
+#define RECENTLY (3600 * SECOND)
 
 /*
  * Containers made from one layer show the same file under many devices, and share a key. The
@@ -18,12 +24,10 @@ enum {
  */
 static struct image_key key_of(const struct elf_file *elf)
 {
-	struct image_key key = { 0 };
+	struct image_key key = { .version = file_version_of(elf->fd) };
 	struct stat status = { 0 };
 
 	fstat(elf->fd, &status);
-	key.size = (uint64_t)status.st_size;
-	key.modified = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
 	key.owner = status.st_uid;
 	memcpy(key.build_id, elf->build_id, strlen(elf->build_id));
 	if (!elf->build_id[0]) {
@@ -40,9 +44,42 @@ static uint64_t hash_of(const struct image_key *key)
 
 bool image_has_changed(const struct image *image)
 {
-	struct image_key now = key_of(image->elf);
+	return image->original_fd < 0 && file_has_changed(image->elf->fd, image->key.version);
+}
 
-	return now.size != image->key.size || now.modified != image->key.modified;
+/* Package managers replace files by renaming. It is builds and scripts that write over them. */
+static bool is_worth_copying(const struct elf_file *elf)
+{
+	struct stat status;
+
+	if (fstat(elf->fd, &status) || !status.st_nlink)
+		return false;
+	return strncmp(elf->name, "/usr/", strlen("/usr/")) != 0 &&
+	       (elf->size <= SMALL_FILE ||
+		nanoseconds_of(status.st_ctim) + RECENTLY > clock_read(CLOCK_REALTIME));
+}
+
+/*
+ * A program can be overwritten as soon as it exits, long before we hear of that and name its
+ * frames. Without a copy they go nameless, so a failure here is no error.
+ */
+static void keep_copy(struct image_set *set, struct image *image)
+{
+	struct elf_file *elf = image->elf;
+	AUTO_FD copy = -1;
+	off_t done = 0;
+
+	if (elf->size > MOST_COPIED_BYTES - set->copied_bytes || !is_worth_copying(elf))
+		return;
+	copy = memfd_create("unspool-image", MFD_CLOEXEC);
+	while ((uint64_t)done < elf->size)
+		if (sendfile(copy, elf->fd, &done, elf->size - (uint64_t)done) <= 0)
+			return;
+	if (image_has_changed(image))
+		return;
+	image->original_fd = elf->fd;
+	elf->fd = take_fd(&copy);
+	set->copied_bytes += elf->size;
 }
 
 static void image_destroy(struct image *image)
@@ -51,7 +88,9 @@ static void image_destroy(struct image *image)
 		return;
 	table_deinit(&image->table);
 	elf_file_destroy(image->elf);
+	elf_file_destroy(image->search.found);
 	fd_cleanup(&image->search.root_fd);
+	fd_cleanup(&image->original_fd);
 	free(image);
 }
 DEFINE_AUTO_PTR(image)
@@ -62,6 +101,8 @@ static void retire(struct image_set *set, struct image *image)
 		set->retire(set->context, image);
 	if (map_get(&set->by_key, hash_of(&image->key)) == image)
 		map_remove(&set->by_key, hash_of(&image->key));
+	if (image->original_fd >= 0)
+		set->copied_bytes -= image->elf->size;
 	image_destroy(image);
 }
 
@@ -84,13 +125,23 @@ struct error *image_set_add(struct image_set *set, struct elf_file *elf, int roo
 		fd_cleanup(&root_fd);
 		return error_no_memory();
 	}
-	*fresh = (struct image){ .elf = elf, .key = key_of(elf), .search.root_fd = root_fd };
+	*fresh = (struct image){
+		.elf = elf, .key = key_of(elf), .search.root_fd = root_fd, .original_fd = -1
+	};
 	twin = map_get(&set->by_key, hash_of(&fresh->key));
 	if (!twin || memcmp(&twin->key, &fresh->key, sizeof twin->key) != 0 ||
 	    image_has_changed(twin)) {
 		TRY(VECTOR_RESERVE(&set->images, 1));
 		TRY(map_put(&set->by_key, hash_of(&fresh->key), fresh));
+		if (elf->has_damaged_sections)
+			warn_of(set->warnings,
+				error_new("%s: damaged ELF file: its section headers are cut off "
+					  "or unreadable, so names may be missing",
+					  elf->name));
 		set->images.items[set->images.count++] = twin = TAKE(fresh);
+		keep_copy(set, twin);
+		if (root_fd >= 0)
+			twin->search.found = debug_file_find(elf, &twin->search);
 	}
 	twin->users++;
 	twin->last_used = clock_now();
@@ -125,7 +176,8 @@ static struct error *build_table(struct image *image, const struct warnings *war
 
 	if (image->elf->arch != arch_of_host())
 		return error_new("%s: is not an %s file", image->elf->name, arch_of_host()->name);
-	TRY(rows_gather(image->elf, &image->search, warnings, &rows));
+	if (!image_has_changed(image))
+		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
 	if (image_has_changed(image))
 		return error_new("%s: was overwritten while in use", image->elf->name);
 	return error_prefix(table_build(&rows, &image->table), "%s", image->elf->name);

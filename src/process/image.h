@@ -3,10 +3,12 @@
 
 #include "base/map.h"
 #include "elf/debug_file.h"
+#include "process/identity.h"
 #include "table/table.h"
 
 struct image_key {
-	uint64_t size, modified, owner;
+	struct file_version version;
+	uint64_t owner;
 	uint64_t device, inode; /* Zero where there is a build id. */
 	char build_id[2 * ELF_BUILD_ID_MAX + 8];
 };
@@ -15,6 +17,9 @@ struct image {
 	struct elf_file *elf;
 	struct image_key key;
 	struct debug_search search;
+	/* If `elf` reads a private copy: the file itself, so that its inode is not reused. Or -1.
+	 */
+	int original_fd;
 	struct table table; /* Empty until a walk needs it, and after eviction. */
 	bool table_failed;
 	size_t users;
@@ -28,6 +33,7 @@ struct image_set {
 	VECTOR(struct image *) images;
 	struct map by_key;
 	const struct warnings *warnings;
+	uint64_t copied_bytes;
 	uint64_t tables_built, rows_built;
 	/* Called before an image is freed. May be NULL. */
 	void (*retire)(void *context, struct image *image);
@@ -43,7 +49,7 @@ MUST_CHECK struct error *image_set_add(struct image_set *set, struct elf_file *e
 /* Frees the images that have no user and were last used before `time`, or are too many. */
 void image_set_trim(struct image_set *set, uint64_t time);
 
-/* Whether someone has written to the file since it was opened. */
+/* Whether someone has written to what `image->elf` reads, since it was opened. */
 bool image_has_changed(const struct image *image);
 
 /* Builds the table if need be. NULL, after one warning, if there can be none. */

@@ -13,7 +13,7 @@ struct search {
 	struct identity_probe *probe;
 	const struct locate_request *request;
 	int fd;
-	bool was_denied, was_replaced;
+	bool was_denied, was_replaced, is_still_mapped;
 };
 
 static bool try_path(struct search *search, int root_fd, const char *path)
@@ -40,7 +40,8 @@ static bool try_map_file(struct search *search, uint64_t start, uint64_t end)
 
 	snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
 		 search->request->task, start, end);
-	return try_path(search, -1, path);
+	search->is_still_mapped = try_path(search, -1, path);
+	return search->is_still_mapped;
 }
 
 static int open_root(pid_t task)
@@ -107,6 +108,40 @@ static bool try_ancestors(struct search *search)
 	return false;
 }
 
+static bool is_still_mapped(const struct search *search)
+{
+	AUTO(proc_maps) maps = { 0 };
+	const struct map_report *report;
+
+	if (search->is_still_mapped)
+		return true;
+	error_destroy(proc_maps_init(&maps, search->request->task));
+	report = proc_maps_find(&maps, search->request->start);
+	return report && report->identity.inode == search->request->identity->inode;
+}
+
+/*
+ * `cp` keeps the inode, and `cp -p` sets the modification time back, so only the change time tells.
+ * That also moves when a file is unlinked, and it can be a tick behind the clock.
+ */
+static bool may_be_newer(const struct search *search)
+{
+	uint64_t now = clock_read(CLOCK_REALTIME),
+		 ran = now - (clock_now() - search->request->time);
+	struct timespec tick = { 0 };
+	struct stat status;
+	uint64_t changed;
+
+	if (fstat(search->fd, &status))
+		return false;
+	changed = nanoseconds_of(status.st_nlink ? status.st_ctim : status.st_mtim);
+	/* A time in the future is from another machine's clock. */
+	if (changed > ran)
+		return changed <= clock_read(CLOCK_REALTIME);
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	return ran - changed < 2 * nanoseconds_of(tick) && !is_still_mapped(search);
+}
+
 struct error *locate_file(struct identity_probe *probe, const struct locate_request *request,
 			  int *fd)
 {
@@ -115,6 +150,11 @@ struct error *locate_file(struct identity_probe *probe, const struct locate_requ
 	if (try_map_file(&search, request->start, request->end) ||
 	    try_root_of(&search, request->task) || try_path(&search, -1, request->path) ||
 	    try_other_mappings(&search) || try_open_files(&search) || try_ancestors(&search)) {
+		if (may_be_newer(&search)) {
+			close(search.fd);
+			return error_with_code(EAGAIN, "%s: was changed just after it ran",
+					       request->path);
+		}
 		*fd = search.fd;
 		return NULL;
 	}
@@ -127,12 +167,16 @@ struct error *locate_file(struct identity_probe *probe, const struct locate_requ
 int locate_foreign_root(const struct locate_request *request)
 {
 	AUTO_FD root = open_root(request->task);
-	struct stat theirs, ours;
+	struct statx theirs, ours;
 
 	for (int i = 0; root < 0 && i < LOCATE_ANCESTORS && request->ancestors[i]; i++)
 		root = open_root(request->ancestors[i]);
-	if (root < 0 || fstat(root, &theirs) || stat("/", &ours) ||
-	    (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino))
+	/* Another mount namespace can have our root directory, with other mounts beneath it. */
+	if (root < 0 || statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) ||
+	    statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) ||
+	    (theirs.stx_mnt_id == ours.stx_mnt_id && theirs.stx_ino == ours.stx_ino &&
+	     theirs.stx_dev_major == ours.stx_dev_major &&
+	     theirs.stx_dev_minor == ours.stx_dev_minor))
 		return -1;
 	return take_fd(&root);
 }

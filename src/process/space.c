@@ -57,8 +57,7 @@ static bool is_same_file(const struct mapped_file *old, const struct mapped_file
 	return (old->identity.generation == GENERATION_UNKNOWN) !=
 		       (new->identity.generation == GENERATION_UNKNOWN) &&
 	       old->identity.device == new->identity.device &&
-	       old->identity.inode == new->identity.inode &&
-	       !(old->image && image_has_changed(old->image));
+	       old->identity.inode == new->identity.inode && !mapped_file_has_changed(old);
 }
 
 static bool is_anonymous(const struct mapping *mapping)

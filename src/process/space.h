@@ -17,6 +17,7 @@ struct mapping {
 	bool is_tried;	/* The file has been looked for. */
 	bool is_cached; /* Rules from it may be cached, here or in the kernel. */
 	bool is_sampled;
+	bool is_postponed; /* Its file was too new for a sample, which went without. */
 };
 
 struct address_space {
