@@ -94,7 +94,10 @@ def test_real_program_is_walked_whole_in_the_kernel(name: str, record: Recorder,
     workload.judge(recording.stacks)
     spent = re.findall(r"(\d+)m([\d.]+)s", times.read_text())
     assert_accounts_for(recording, sum(60 * int(minutes) + float(s) for minutes, s in spent))
-    assert recording.stats["walked_in_kernel"] >= 0.9 * recording.stats["samples"], recording.stats
+    # The first samples of each process are finished in user space.
+    least = 0.5 if name == "short_commands" else 0.9
+    stats = recording.stats
+    assert stats["walked_in_kernel"] >= least * stats["samples"], stats
 
 
 @pytest.mark.parametrize("name", [
