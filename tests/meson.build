@@ -10,6 +10,7 @@ unit_tests = [
   'cfi_expression',
   'cfi_libdw',
   'cfi_section',
+  'containers',
   'elf_file',
   'rows',
   'demangle',
