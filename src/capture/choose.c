@@ -20,13 +20,16 @@ static struct error *with_remedy(struct error *error, const char *sysctl)
 		return error;
 	setcap = probe_setcap_command();
 	if (!setcap || probe_has_every_capability())
-		longer = error_with_code(error->code, "%s; see `unspool doctor`", error->message);
+		longer = error_with_code(error->code,
+					 "%s" ENGINE_REMEDY "`unspool doctor` to see why",
+					 error->message);
 	else if (sysctl)
-		longer = error_with_code(error->code, "%s; run as root, or `sudo sysctl %s`",
+		longer = error_with_code(error->code,
+					 "%s" ENGINE_REMEDY "as root, or `sudo sysctl %s`",
 					 error->message, sysctl);
 	else
-		longer = error_with_code(error->code, "%s; run as root, or `%s`", error->message,
-					 setcap);
+		longer = error_with_code(error->code, "%s" ENGINE_REMEDY "as root, or `%s`",
+					 error->message, setcap);
 	error_destroy(error);
 	return longer;
 }

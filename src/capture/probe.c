@@ -1,13 +1,21 @@
 #include "capture/probe.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
+#include <mntent.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "base/capabilities.h"
 #include "base/cleanup.h"
 #include "process/perf_ring.h"
 #include "process/procfs.h"
+
+/* The kernel gives the first namespaces these inode numbers. */
+#define HOST_PID_NAMESPACE 0xeffffffcU
+#define HOST_USER_NAMESPACE 0xeffffffdU
 
 long probe_paranoia(void)
 {
@@ -23,6 +31,81 @@ int probe_perf(enum probe_scope scope)
 	attributes.exclude_kernel = scope != PROBE_KERNEL_TIME;
 	event = perf_open(&attributes, scope == PROBE_EVERY_TASK ? -1 : 0, sched_getcpu(), 0);
 	return event < 0 ? errno : 0;
+}
+
+bool probe_kernel_addresses(void)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	bool is_shown = false;
+	char line[1024];
+
+	if (!symbols)
+		return false;
+	/* Per-CPU variables come first, at addresses that begin with zero. */
+	while (fgets(line, sizeof line, symbols)) {
+		char *rest;
+
+		is_shown = strtoull(line, &rest, 16) != 0;
+		if (is_shown || !strncasecmp(rest, " t ", 3))
+			break;
+	}
+	fclose(symbols);
+	return is_shown;
+}
+
+static bool is_namespace(const char *path, ino_t inode)
+{
+	struct stat status;
+
+	return stat(path, &status) || status.st_ino == inode;
+}
+
+bool probe_has_host_pids(void)
+{
+	return is_namespace("/proc/self/ns/pid", HOST_PID_NAMESPACE);
+}
+
+bool probe_has_host_users(void)
+{
+	return is_namespace("/proc/self/ns/user", HOST_USER_NAMESPACE);
+}
+
+bool probe_proc_is_ours(void)
+{
+	char link[16] = "";
+
+	return readlink("/proc/self", link, sizeof link - 1) > 0 &&
+	       strtol(link, NULL, 10) == getpid();
+}
+
+bool probe_has_seccomp_filter(void)
+{
+	return prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER;
+}
+
+char *probe_lockdown_mode(void)
+{
+	AUTO_FREE char *modes = NULL;
+	const char *chosen;
+
+	error_destroy(proc_read(&modes, "/sys/kernel/security/lockdown"));
+	chosen = modes ? strchr(modes, '[') : NULL;
+	return chosen ? strndup(chosen + 1, strcspn(chosen + 1, "]")) : NULL;
+}
+
+char *probe_cgroup_mount(void)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char *directory = NULL, text[4096];
+	struct mntent mount;
+
+	if (!mounts)
+		return NULL;
+	while (!directory && getmntent_r(mounts, &mount, text, sizeof text))
+		if (!strcmp(mount.mnt_type, "cgroup2"))
+			directory = strdup(mount.mnt_dir);
+	endmntent(mounts);
+	return directory;
 }
 
 bool probe_has_every_capability(void)

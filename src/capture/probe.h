@@ -21,6 +21,20 @@ enum probe_scope {
 /* Opens an event that never runs. Gives 0, or the errno of the refusal. */
 int probe_perf(enum probe_scope scope);
 
+/* Whether /proc/kallsyms shows us addresses. */
+bool probe_kernel_addresses(void);
+
+/* Whether our namespace of this kind is the host's. */
+bool probe_has_host_pids(void);
+bool probe_has_host_users(void);
+/* Whether /proc is mounted, and numbers processes as our own PID namespace does. */
+bool probe_proc_is_ours(void);
+bool probe_has_seccomp_filter(void);
+
+/* Each of these gives text for free(), or NULL if the machine has no such thing. */
+char *probe_lockdown_mode(void);
+char *probe_cgroup_mount(void);
+
 /* Whether we hold all the capabilities that unspool has a use for. */
 bool probe_has_every_capability(void);
 /* The shell command that gives them to this program, for free(); NULL without memory. */

@@ -58,6 +58,7 @@ struct recorder_stats {
 	uint64_t verified_instructions;
 	/* The user engine's: the target's CPU time, and the part that no sample stands for. */
 	uint64_t counted_time, unsampled_time;
+	uint32_t stack_copy; /* The most bytes of stack in one of its samples. */
 	bool misses_kernel_time;
 	/* Of the sampling program; zero unless someone has switched on BPF_ENABLE_STATS. */
 	uint64_t bpf_run_time, bpf_run_count;

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "base/vector.h"
+#include "process/procfs.h"
 
 /* Besides EXIT_SUCCESS and EXIT_FAILURE. */
 enum {
@@ -17,6 +17,7 @@ enum {
 };
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
+int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 
@@ -57,10 +58,6 @@ MUST_CHECK struct error *cli_parse_duration(const char *option, const char *text
 					    uint64_t *nanoseconds);
 /* Bytes, or with a binary unit: K, M, G, T. */
 MUST_CHECK struct error *cli_parse_size(const char *option, const char *text, uint64_t *bytes);
-
-struct id_list {
-	VECTOR(pid_t) ids;
-};
 
 /* Appends those of the comma-separated process or thread ids that `list` lacks. */
 MUST_CHECK struct error *cli_parse_ids(const char *option, const char *text, struct id_list *list);

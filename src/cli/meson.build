@@ -1,5 +1,6 @@
 cli_sources += files(
   'console.c',
+  'doctor.c',
   'main.c',
   'parse.c',
   'record.c',

@@ -1,7 +1,9 @@
 #include "process/launch.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -15,6 +17,25 @@ enum {
 	STATUS_SIGNALLED = 128,
 };
 
+/* execvp() answers EACCES also where it only met a directory that it could not search. */
+static bool is_on_path(const char *name)
+{
+	const char *rest = getenv("PATH");
+	char path[PATH_MAX];
+
+	if (!rest || strchr(name, '/'))
+		return true;
+	do {
+		int length = (int)strcspn(rest, ":");
+
+		snprintf(path, sizeof path, "%.*s%s%s", length, rest, length ? "/" : "", name);
+		if (access(path, F_OK) == 0)
+			return true;
+		rest += length;
+	} while (*rest++);
+	return false;
+}
+
 __attribute__((noreturn)) static void run_child(int gate, char *const *argv, bool stdout_to_stderr)
 {
 	char go;
@@ -26,6 +47,8 @@ __attribute__((noreturn)) static void run_child(int gate, char *const *argv, boo
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	execvp(argv[0], argv);
 	code = errno;
+	if (code == EACCES && !is_on_path(argv[0]))
+		code = ENOENT;
 	send(gate, &code, sizeof code, MSG_NOSIGNAL);
 	_exit(code == ENOENT ? STATUS_NOT_FOUND : STATUS_REFUSED);
 }

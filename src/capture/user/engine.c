@@ -229,6 +229,7 @@ static void add_stats(struct engine *engine, struct recorder_stats *stats)
 	stats->walked_in_kernel = 0; /* The intake counts those with no user stack as such. */
 	stats->lost += lost;
 	stats->throttled += user->throttled;
+	stats->stack_copy = user->event.sample_stack_user;
 	stats->misses_kernel_time = user->event.exclude_kernel;
 	if (is_per_task(engine->setting.options)) {
 		stats->counted_time = user->totals.time;
