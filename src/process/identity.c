@@ -6,24 +6,44 @@
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
+#include "base/hash.h"
+#include "base/numbers.h"
 
 enum {
-	PROBE_RING_SIZE = 8192
-}; /* Room for a record with the longest path. */
+	HASHED_BYTES = 16 << 10,
+	PROBE_RING_SIZE = 8192, /* Room for a record with the longest path. */
+};
+
+static uint64_t hash_ends(int fd, off_t size)
+{
+	uint8_t ends[2][HASHED_BYTES] = { 0 };
+
+	if (pread(fd, ends[0], HASHED_BYTES, 0) < 0 ||
+	    pread(fd, ends[1], HASHED_BYTES, MAX(size - HASHED_BYTES, 0)) < 0)
+		return 0;
+	return hash_bytes(ends, sizeof ends);
+}
 
 struct file_version file_version_of(int fd)
 {
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-	return (struct file_version){ (uint64_t)status.st_size, nanoseconds_of(status.st_mtim) };
+	return (struct file_version){ .size = (uint64_t)status.st_size,
+				      .modified = nanoseconds_of(status.st_mtim),
+				      .hash = hash_ends(fd, status.st_size),
+				      .changed = nanoseconds_of(status.st_ctim) };
 }
 
 bool file_has_changed(int fd, struct file_version version)
 {
-	struct file_version now = file_version_of(fd);
+	struct stat status = { 0 };
 
-	return now.size != version.size || now.modified != version.modified;
+	fstat(fd, &status);
+	return (uint64_t)status.st_size != version.size ||
+	       nanoseconds_of(status.st_mtim) != version.modified ||
+	       (nanoseconds_of(status.st_ctim) != version.changed &&
+		hash_ends(fd, status.st_size) != version.hash);
 }
 
 void identity_probe_deinit(struct identity_probe *probe)

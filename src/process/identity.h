@@ -11,9 +11,12 @@
 #include "process/perf_ring.h"
 #include "process/procfs.h"
 
-/* Which contents a file had, as far as its status tells. */
+/* Which contents a file had. */
 struct file_version {
 	uint64_t size, modified;
+	/* Of its two ends, for headers and names. Reproducible builds all have one time. */
+	uint64_t hash;
+	uint64_t changed; /* If this has not moved, nothing else has. */
 };
 
 struct file_version file_version_of(int fd);

@@ -22,9 +22,11 @@ enum {
  * Containers made from one layer show the same file under many devices, and share a key. The
  * owner is part of it so that one user's forged build id cannot stand for another's file.
  */
-static struct image_key key_of(const struct elf_file *elf)
+static struct image_key key_of(const struct elf_file *elf, struct file_version version)
 {
-	struct image_key key = { .version = file_version_of(elf->fd) };
+	struct image_key key = { .size = version.size,
+				 .modified = version.modified,
+				 .hash = version.hash };
 	struct stat status = { 0 };
 
 	fstat(elf->fd, &status);
@@ -44,19 +46,20 @@ static uint64_t hash_of(const struct image_key *key)
 
 bool image_has_changed(const struct image *image)
 {
-	return image->original_fd < 0 && file_has_changed(image->elf->fd, image->key.version);
+	return image->original_fd < 0 && file_has_changed(image->elf->fd, image->version);
 }
 
 /* Package managers replace files by renaming. It is builds and scripts that write over them. */
 static bool is_worth_copying(const struct elf_file *elf)
 {
+	bool is_packaged = !strncmp(elf->name, "/usr/", strlen("/usr/")) &&
+			   strncmp(elf->name, "/usr/local/", strlen("/usr/local/")) != 0;
 	struct stat status;
 
-	if (fstat(elf->fd, &status) || !status.st_nlink)
+	if (is_packaged || fstat(elf->fd, &status) || !status.st_nlink)
 		return false;
-	return strncmp(elf->name, "/usr/", strlen("/usr/")) != 0 &&
-	       (elf->size <= SMALL_FILE ||
-		nanoseconds_of(status.st_ctim) + RECENTLY > clock_read(CLOCK_REALTIME));
+	return elf->size <= SMALL_FILE ||
+	       nanoseconds_of(status.st_ctim) + RECENTLY > clock_read(CLOCK_REALTIME);
 }
 
 /*
@@ -125,9 +128,11 @@ struct error *image_set_add(struct image_set *set, struct elf_file *elf, int roo
 		fd_cleanup(&root_fd);
 		return error_no_memory();
 	}
-	*fresh = (struct image){
-		.elf = elf, .key = key_of(elf), .search.root_fd = root_fd, .original_fd = -1
-	};
+	*fresh = (struct image){ .elf = elf,
+				 .version = file_version_of(elf->fd),
+				 .search.root_fd = root_fd,
+				 .original_fd = -1 };
+	fresh->key = key_of(elf, fresh->version);
 	twin = map_get(&set->by_key, hash_of(&fresh->key));
 	if (!twin || memcmp(&twin->key, &fresh->key, sizeof twin->key) != 0 ||
 	    image_has_changed(twin)) {

@@ -7,14 +7,14 @@
 #include "table/table.h"
 
 struct image_key {
-	struct file_version version;
-	uint64_t owner;
+	uint64_t size, modified, hash, owner;
 	uint64_t device, inode; /* Zero where there is a build id. */
 	char build_id[2 * ELF_BUILD_ID_MAX + 8];
 };
 
 struct image {
 	struct elf_file *elf;
+	struct file_version version;
 	struct image_key key;
 	struct debug_search search;
 	/* If `elf` reads a private copy: the file itself, so that its inode is not reused. Or -1.

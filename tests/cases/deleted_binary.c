@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 	/* The copy goes beside the program, where execution is surely allowed. */
 	if (readlink("/proc/self/exe", path, sizeof path - 8) < 0)
 		return 1;
-	strcat(path, ".XXXXXX");
+	memcpy(path + strlen(path), ".XXXXXX", 8);
 	self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	copy = mkstemp(path);
 	if (self < 0 || copy < 0)

@@ -23,7 +23,7 @@ int main(int argc, char **argv)
 	}
 	if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
 		return 1;
-	for (; seconds > LIFETIME / 2; seconds -= LIFETIME) {
+	for (int left = (int)(seconds / LIFETIME + 0.5); left > 0; left--) {
 		int status;
 		pid_t child = fork();
 

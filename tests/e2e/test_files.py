@@ -1,6 +1,7 @@
 """Files that are deleted, replaced, hidden or damaged while their code is profiled."""
 
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def of(recording: Recording, comm: str) -> list[Stack]:
 
 def assert_own_names(recording: Recording, least: float) -> None:
     """Processes called a and b have their own names in the share `least`, and never the other's."""
-    for name, other in ("ab", "ba"):
+    for name, other in [("a", "b"), ("b", "a")]:
         stacks = of(recording, name)
         wrong = [s for s in stacks if s.holds(f"{other}_inner")]
         assert not wrong, f"{name} has the names of {other}:{describe(wrong)}"
@@ -76,6 +77,15 @@ def test_a_run_too_short_to_catch_never_gets_the_next_ones_names(
     recording = record_script(record, tmp_path, script)
     assert_own_names(recording, 0)
     assert recording.stderr.count(str(tmp_path / "program")) <= 2
+
+
+@build_ids
+def test_builds_of_one_size_and_time_are_told_apart(flags: str, record: Recorder,
+                                                    tmp_path: Path) -> None:
+    build_rivals(tmp_path, flags)
+    assert (tmp_path / "a").stat().st_size == (tmp_path / "b").stat().st_size
+    script = "touch -d @1 a b; for n in a b; do cp -p $n program; as/$n 0.25; done"
+    assert_own_names(record_script(record, tmp_path, script), 0.85)
 
 
 def test_overwriting_a_twin_is_noticed(record: Recorder, tmp_path: Path) -> None:
@@ -166,3 +176,21 @@ def test_truncated_file_is_reported_once(record: Recorder, tmp_path: Path) -> No
     assert_share(of(recording, "a"), 0.95, lambda s: s.whole, "are whole")
     assert_chain(of(recording, "b"), ["outer", "b_inner", "burn"])
     assert total(recording.stacks) == recording.stats["samples"]
+
+
+@pytest.mark.parametrize("offset, damage", [(0x20, b"\xff" * 8), (0x04, b"\x09")])
+def test_damaged_file_costs_only_its_own_frames(offset: int, damage: bytes, record: Recorder,
+                                                tmp_path: Path) -> None:
+    """No loader would take these headers, so they are damaged once the library is loaded."""
+    library = build(tmp_path / "library.so", "-shared -fPIC")
+    healthy = build_named(tmp_path, "a")
+    script = ("import ctypes, os, sys\n"
+              "library = ctypes.CDLL(sys.argv[1])\n"
+              f"os.pwrite(os.open(sys.argv[1], os.O_WRONLY), {damage!r}, {offset})\n"
+              "library.outer(ctypes.c_double(0.2))\n"
+              "os.execv(sys.argv[2], [sys.argv[2], '0.2'])")
+    recording = record.launched([sys.executable, "-c", script, library, healthy])
+    assert recording.stderr.count(f"{library}: damaged ELF file") == 1
+    inside = [s for s in recording.stacks if any(f.startswith("library.so+0x") for f in s.user)]
+    assert_share(inside, 1, lambda s: s.truncated, "are marked as cut")
+    assert_chain(of(recording, "a"), ["outer", "a_inner", "burn"])
