@@ -29,7 +29,7 @@ static inline void subject_warn(void *context, const char *message)
 static inline void subject_open(struct subject *subject, const char *path, int root_fd)
 {
 	must(elf_file_open(path, &subject->elf));
-	must(namer_create(subject->elf, &(struct debug_search){ root_fd },
+	must(namer_create(subject->elf, &(struct debug_search){ .root_fd = root_fd },
 			  &(struct warnings){ subject_warn, subject }, &subject->namer));
 }
 
