@@ -6,6 +6,9 @@
 #include <sys/ioctl.h>
 
 #include "base/cleanup.h"
+#include "process/procfs.h"
+
+#define CPU_DIRECTORY "/sys/devices/system/cpu"
 
 enum {
 	SMALLEST_RING = 32 << 10
@@ -16,6 +19,18 @@ size_t possible_cpus(void)
 	int count = libbpf_num_possible_cpus();
 
 	return (size_t)(count > 0 ? count : sysconf(_SC_NPROCESSORS_CONF));
+}
+
+enum cpu_state cpu_state_of(size_t cpu)
+{
+	char path[64];
+
+	snprintf(path, sizeof path, CPU_DIRECTORY "/cpu%zu", cpu);
+	if (cpu >= possible_cpus() || (access(path, F_OK) && !access(CPU_DIRECTORY "/cpu0", F_OK)))
+		return CPU_ABSENT;
+	/* A CPU that cannot go offline has no such file. */
+	snprintf(path, sizeof path, CPU_DIRECTORY "/cpu%zu/online", cpu);
+	return proc_read_number(path, 1) ? CPU_ONLINE : CPU_OFFLINE;
 }
 
 static void close_rings(struct event_group *group)
@@ -35,6 +50,9 @@ static struct error *open_rings(struct event_group *group, size_t size, int epol
 		struct error *error;
 
 		TRY(VECTOR_PUSH(&group->rings, (struct perf_ring){ 0 }));
+		/* perf grants a task's event on any possible CPU, and refuses only the others. */
+		if (cpu_state_of(cpu) != CPU_ONLINE)
+			continue;
 		ring = &group->rings.items[cpu];
 		error = perf_ring_init_shared(ring, (int)cpu, size);
 		if (error && error->code != ENODEV)

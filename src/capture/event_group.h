@@ -36,3 +36,11 @@ MUST_CHECK struct error *event_group_open(struct event_group *group,
 void event_group_control(const struct event_group *group, unsigned long request);
 
 size_t possible_cpus(void);
+
+enum cpu_state {
+	CPU_ONLINE,
+	CPU_OFFLINE,
+	CPU_ABSENT, /* Also one that could be plugged in, but is not. */
+};
+
+enum cpu_state cpu_state_of(size_t cpu);

@@ -57,20 +57,29 @@ static struct error *check_cpus(const struct recorder_options *options)
 {
 	for (size_t i = 0; i < options->cpu_count; i++) {
 		uint32_t cpu = options->cpus[i];
-		char path[64];
+		enum cpu_state state = cpu_state_of(cpu);
 
-		snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%u/online", cpu);
-		if (cpu >= possible_cpus())
-			return error_with_code(ENODEV, "there is no CPU %u; the last is %zu", cpu,
-					       possible_cpus() - 1);
-		if (!proc_read_number(path, 1))
-			return error_with_code(ENODEV, "CPU %u is offline", cpu);
-		/* The directory is missing for a socket that could take a CPU but has none. */
-		*strrchr(path, '/') = '\0';
-		if (access(path, F_OK) && !access("/sys/devices/system/cpu", F_OK))
+		if (state == CPU_ABSENT)
 			return error_with_code(ENODEV, "there is no CPU %u", cpu);
+		if (state == CPU_OFFLINE)
+			return error_with_code(ENODEV, "CPU %u is offline", cpu);
 	}
 	return NULL;
+}
+
+/* Takes `error`. The user engine leaves the choice of tasks to perf's cgroup controller. */
+static struct error *explain_for_cgroup(const struct recorder *recorder, struct error *error)
+{
+	if (!error || error->code != ENOENT || recorder->options.target != TARGET_CGROUP)
+		return error;
+	error_destroy(error);
+	return error_with_code(ENOENT,
+			       "cannot record the cgroup %s without BPF: the perf_event controller "
+			       "is %s",
+			       recorder->options.cgroup,
+			       recorder->intake.collector.cgroups.has_v1_perf_event
+				       ? "bound to cgroup v1"
+				       : "not active in it");
 }
 
 static struct error *set_up(struct recorder *recorder)
@@ -93,7 +102,7 @@ static struct error *set_up(struct recorder *recorder)
 	setting.cgroup_fd = recorder->cgroup_fd;
 	TRY(walker_create(&intake->walker));
 	TRY(collector_init(&intake->collector, setting.period, options->warnings));
-	TRY(engine_choose(&setting, &recorder->engine));
+	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	return engine_explain_refusal(attach_to_target(recorder->engine));
 }
 
