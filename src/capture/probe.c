@@ -13,8 +13,7 @@
 #include "process/perf_ring.h"
 #include "process/procfs.h"
 
-/* The kernel gives the first namespaces these inode numbers. */
-#define HOST_PID_NAMESPACE 0xeffffffcU
+/* The kernel gives the first user namespace this inode number. */
 #define HOST_USER_NAMESPACE 0xeffffffdU
 
 long probe_paranoia(void)
@@ -53,29 +52,11 @@ bool probe_kernel_addresses(void)
 	return is_shown;
 }
 
-static bool is_namespace(const char *path, ino_t inode)
+bool probe_has_host_users(void)
 {
 	struct stat status;
 
-	return stat(path, &status) || status.st_ino == inode;
-}
-
-bool probe_has_host_pids(void)
-{
-	return is_namespace("/proc/self/ns/pid", HOST_PID_NAMESPACE);
-}
-
-bool probe_has_host_users(void)
-{
-	return is_namespace("/proc/self/ns/user", HOST_USER_NAMESPACE);
-}
-
-bool probe_proc_is_ours(void)
-{
-	char link[16] = "";
-
-	return readlink("/proc/self", link, sizeof link - 1) > 0 &&
-	       strtol(link, NULL, 10) == getpid();
+	return stat("/proc/self/ns/user", &status) || status.st_ino == HOST_USER_NAMESPACE;
 }
 
 bool probe_has_seccomp_filter(void)

@@ -24,11 +24,8 @@ int probe_perf(enum probe_scope scope);
 /* Whether /proc/kallsyms shows us addresses. */
 bool probe_kernel_addresses(void);
 
-/* Whether our namespace of this kind is the host's. */
-bool probe_has_host_pids(void);
+/* Whether we are in the host's user namespace, outside which capabilities allow nothing. */
 bool probe_has_host_users(void);
-/* Whether /proc is mounted, and numbers processes as our own PID namespace does. */
-bool probe_proc_is_ours(void);
 bool probe_has_seccomp_filter(void);
 
 /* Each of these gives text for free(), or NULL if the machine has no such thing. */

@@ -13,6 +13,7 @@
 #include "capture/kernel/usercopy.h"
 #include "capture/probe.h"
 #include "cli/cli.h"
+#include "process/namespaces.h"
 
 enum {
 	FULL_STACK_COPY = 63 << 10,
@@ -108,7 +109,7 @@ static void check_kernel(void)
 static void check_surroundings(struct checkup *checkup)
 {
 	AUTO_FREE char *cgroups = probe_cgroup_mount();
-	bool has_proc = probe_proc_is_ours();
+	struct error *without_proc = use_own_proc();
 
 	checkup->has_cgroups = cgroups != NULL;
 	finding(cgroups, "cgroup v2", "%s", cgroups ? cgroups : "not mounted");
@@ -116,12 +117,9 @@ static void check_surroundings(struct checkup *checkup)
 		suggest(checkup, "--cgroup",
 			"sudo mkdir -p /run/cgroup2 && sudo mount -t cgroup2 none /run/cgroup2");
 	finding(true, "PID namespace", "%s",
-		probe_has_host_pids() ? "the host's" : "its own: tasks outside it are left out");
-	finding(has_proc, "/proc", "%s",
-		has_proc ? "of this PID namespace" : "missing, or of another PID namespace");
-	if (!has_proc)
-		suggest(checkup, "finding processes and their files",
-			"sudo unshare --mount-proc unspool record ...");
+		in_pid_namespace() ? "its own: tasks outside it are left out" : "the host's");
+	finding(!without_proc, "/proc", "%s", without_proc ? without_proc->message : "usable");
+	error_destroy(without_proc);
 	if (probe_has_seccomp_filter())
 		finding(!checkup->bpf.failure, "seccomp",
 			"a filter is in force; it must allow bpf and perf_event_open");
@@ -256,7 +254,7 @@ static void print_targets(const struct checkup *checkup, bool can_record)
 static int examine(void)
 {
 	AUTO(checkup) checkup = { .bpf = try_engine(ENGINE_BPF), .user = try_engine(ENGINE_USER) };
-	bool can_record = (!checkup.bpf.failure || !checkup.user.failure) && probe_proc_is_ours();
+	bool can_record = !checkup.bpf.failure || !checkup.user.failure;
 
 	checkup.sees_every_task = probe_perf(PROBE_EVERY_TASK) == 0;
 	puts("Machine");

@@ -1,13 +1,14 @@
 """Fixtures for the end-to-end tests. Helpers to import are in harness, cases and stacks."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
 from cases import CASES, Case
 from harness import Recorder
+from unprivileged import Home, fresh_home
 
 
 @pytest.hookimpl(tryfirst=True)  # type: ignore[misc]
@@ -32,3 +33,10 @@ def build_case(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Case
 def record(tmp_path: Path) -> Recorder:
     """`record.launched(command, *options)`, `record.attached(...)` or `record(*arguments)`."""
     return Recorder(tmp_path)
+
+
+@pytest.fixture
+def home() -> Iterator[Home]:
+    """`home.record(*arguments)` and `home.unspool(*arguments)` run as an ordinary user."""
+    with fresh_home() as made:
+        yield made

@@ -64,6 +64,58 @@ def sqlite(directory: Path) -> Check:
     return Check("record -- sqlite3 :memory: <query.sql", verify)
 
 
+def user_engine_on(target: str) -> Prepare:
+    """Per-CPU events, while a case runs in a cgroup of its own."""
+    def prepare(directory: Path) -> Check:
+        case = Case(CASES / "system_calls.c", directory)
+
+        def verify(recording: Recording) -> None:
+            ours = [s for s in recording.stacks if s.comm == "system_calls" and s.has_user_stack]
+            assert_share(ours, 0.97, lambda s: s.whole, "are whole")
+            assert any(s.holds("main", "...", "do_syscall_64") for s in ours)
+            assert any(s.comm == "dd" for s in recording.stacks) == (target == "-a")
+            assert (recording.stats["engine"], recording.stats["walked_in_kernel"]) == ("user", 0)
+
+        return Check(f"""
+            mkdir -p /tmp/v2 && mount -t cgroup2 none /tmp/v2 && mkdir -p /tmp/v2/user
+            {shlex.join(case.command(60))} & inside=$!
+            echo $inside >/tmp/v2/user/cgroup.procs
+            dd if=/dev/zero of=/dev/null & outside=$!
+            record --engine user -d 2 {target}; status=$?
+            kill $inside $outside; wait; umount /tmp/v2; exit $status""", verify)
+
+    return prepare
+
+
+def ordinary_user(directory: Path) -> Check:
+    """Debian's kernels allow a user nothing, until the command that unspool gives is run."""
+    case = Case(CASES / "forking_parent.c", directory)
+
+    def verify(recording: Recording) -> None:
+        refusal, doctor = ((directory / name).read_text() for name in ("refusal", "doctor"))
+        assert refusal == ("unspool: cannot open perf events (kernel.perf_event_paranoid is 3); "
+                           "run as root, or `sudo sysctl kernel.perf_event_paranoid=2`\n125\n")
+        assert "  sudo sysctl kernel.perf_event_paranoid=2\n" in doctor
+        assert doctor.endswith("unspool cannot record here.\n1\n")
+        assert (directory / "system").read_text().endswith(
+            "`sudo sysctl kernel.perf_event_paranoid=0`\n125\n")
+        assert "using perf events, which miss kernel time" in recording.stderr
+        assert_share(recording.stacks, 0.97, lambda s: s.whole and not s.kernel, "are whole")
+        assert recording.stats["unsampled_time"] > 0
+
+    return Check(f"""
+        here=$PWD; mkdir -m 777 /tmp/nobody; cp ../unspool {case.program.name} /tmp/nobody
+        cd /tmp/nobody
+        user() {{ /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups ./unspool "$@"; }}
+        {{ user record true; echo $?; }} >"$here/refusal" 2>&1
+        {{ user doctor; echo $?; }} >"$here/doctor" 2>&1
+        echo 2 >/proc/sys/kernel/perf_event_paranoid
+        {{ user record -a; echo $?; }} >"$here/system" 2>&1
+        user record {shlex.join(Recording.options(Path()))} ./{case.program.name} 1; status=$?
+        echo 3 >/proc/sys/kernel/perf_event_paranoid
+        cp profile.pb.gz stats.json "$here"; exit $status""", verify)
+
+
 CHECKS: dict[str, Prepare] = {
     "sqlite": sqlite,
     "asm_cfa_expr": of_case("asm_cfa_expr"),
@@ -74,6 +126,9 @@ CHECKS: dict[str, Prepare] = {
     "threads": of_case("threads"),
     "attached": of_case("big_frame", "{} & record -d 2 -p $!; status=$?; kill $!; exit $status",
                         seconds=60),
+    "user_engine_on_the_system": user_engine_on("-a"),
+    "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),
+    "ordinary_user": ordinary_user,
 }
 
 

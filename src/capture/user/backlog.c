@@ -53,14 +53,17 @@ size_t backlog_ring_size(const struct backlog *backlog)
 	return 0;
 }
 
-static struct error *read_ring(struct user_records *into, struct perf_ring *ring, uint32_t cpu)
+static struct error *read_ring(struct backlog *backlog, uint32_t cpu)
 {
+	struct perf_ring *ring = &backlog->group.rings.items[cpu];
+	struct user_records *into = &backlog->arrived;
+
 	for (const struct perf_event_header *raw; (raw = perf_ring_peek(ring));
 	     perf_ring_pop(ring, raw)) {
 		struct user_record *record;
 
 		TRY(VECTOR_RESERVE(&into->list, 1));
-		TRY(user_record_create(raw, cpu, &record));
+		TRY(user_record_create(raw, backlog->sample_type, cpu, &record));
 		into->list.items[into->list.count++] = record;
 		into->bytes += record->size;
 	}
@@ -71,7 +74,7 @@ static struct error *read_ring(struct user_records *into, struct perf_ring *ring
 static void read_rings(struct backlog *backlog)
 {
 	for (uint32_t cpu = 0; cpu < backlog->group.rings.count; cpu++)
-		error_destroy(read_ring(&backlog->arrived, &backlog->group.rings.items[cpu], cpu));
+		error_destroy(read_ring(backlog, cpu));
 }
 
 static void *keep_rings_empty(void *context)
@@ -92,11 +95,12 @@ static void *keep_rings_empty(void *context)
 	}
 }
 
-struct error *backlog_start(struct backlog *backlog)
+struct error *backlog_start(struct backlog *backlog, uint64_t sample_type)
 {
 	sigset_t all, before;
 	int code;
 
+	backlog->sample_type = sample_type;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	code = pthread_create(&backlog->thread, NULL, keep_rings_empty, backlog);

@@ -19,6 +19,7 @@ struct user_records {
 
 struct backlog {
 	struct event_group group;
+	uint64_t sample_type;
 	int epoll_fd, quit_fd;
 	pthread_t thread;
 	bool has_thread;
@@ -35,8 +36,8 @@ MUST_CHECK struct error *backlog_init(struct backlog *backlog, size_t ring_size)
 void backlog_deinit(struct backlog *backlog);
 size_t backlog_ring_size(const struct backlog *backlog);
 
-/* Starts the thread. */
-MUST_CHECK struct error *backlog_start(struct backlog *backlog);
+/* Starts the thread. `sample_type` is that of every event in the group that takes samples. */
+MUST_CHECK struct error *backlog_start(struct backlog *backlog, uint64_t sample_type);
 
 /* The oldest record of the batch, which the caller frees; or NULL. */
 struct user_record *backlog_take(struct backlog *backlog);

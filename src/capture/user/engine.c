@@ -201,6 +201,7 @@ static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
 	struct user_engine *user = user_of(engine);
 
 	TRY(map_put(&user->followed, (uint64_t)pid, NULL));
+	TRY(user_event_keep_period(&user->event, &user->backlog.group, tid));
 	return open_events(user, tid, 0);
 }
 
@@ -287,7 +288,7 @@ static struct error *set_up(struct user_engine *user)
 		TRY(open_events(user, EVERY_TASK, 0));
 	if (setting->options->target == TARGET_CGROUP)
 		TRY(open_events(user, setting->cgroup_fd, PERF_FLAG_PID_CGROUP));
-	return backlog_start(&user->backlog);
+	return backlog_start(&user->backlog, user->event.sample_type);
 }
 
 struct error *user_engine_create(const struct engine_setting *setting, struct engine **engine,

@@ -36,14 +36,18 @@ static struct perf_event_attr best_event(const struct engine_setting *setting, s
 	attributes.comm = attributes.comm_exec = attributes.task = attributes.sample_id_all = 1;
 	attributes.inherit = target == TARGET_COMMAND || target == TARGET_PROCESSES;
 	attributes.inherit_thread = attributes.inherit && setting->options->no_children;
+	if (attributes.inherit)
+		attributes.sample_type |= PERF_SAMPLE_READ; /* See user_event_keep_period(). */
 	return attributes;
 }
 
-/* The newest feature goes first: they came with Linux 6.0, 5.13 and 5.7. */
+/* The newest feature goes first: they came with Linux 6.12, 6.0, 5.13 and 5.7. */
 static bool ask_for_less(struct perf_event_attr *attributes, int refusal)
 {
 	if ((refusal == EACCES || refusal == EPERM) && !attributes->exclude_kernel)
 		attributes->exclude_kernel = attributes->exclude_callchain_kernel = 1;
+	else if (refusal == EINVAL && attributes->sample_type & PERF_SAMPLE_READ)
+		attributes->sample_type &= ~(uint64_t)PERF_SAMPLE_READ;
 	else if (refusal == EINVAL && attributes->read_format)
 		attributes->read_format = 0;
 	else if (refusal == EINVAL && attributes->inherit_thread)
@@ -67,6 +71,20 @@ struct error *user_event_choose(const struct engine_setting *setting, size_t rin
 		if (!ask_for_less(attributes, errno))
 			return error_errno(errno, "cannot sample stacks with perf events");
 	}
+}
+
+struct error *user_event_keep_period(const struct perf_event_attr *attributes,
+				     struct event_group *group, pid_t tid)
+{
+	int fd;
+
+	if (!attributes->inherit || attributes->sample_type & PERF_SAMPLE_READ)
+		return NULL;
+	/* With one event that is not inherited, no child's events are like this thread's. */
+	for (size_t cpu = 0; cpu < group->rings.count; cpu++)
+		if (group->rings.items[cpu].control)
+			return event_group_open_on(group, perf_dummy_event(), tid, cpu, 0, &fd);
+	return NULL;
 }
 
 struct user_event_totals user_event_totals(const struct event_group *group)

@@ -33,12 +33,15 @@ static void read_position(struct reader *reader, struct walk_position *position)
 }
 
 /* Leaves the stack in the ring, and gives the call chain. */
-static struct bytes read_sample(struct reader *reader, struct user_record *record)
+static struct bytes read_sample(struct reader *reader, uint64_t sample_type,
+				struct user_record *record)
 {
 	struct bytes chain, stack;
 
 	record->time = reader_u64(reader);
 	record->event = reader_u64(reader);
+	if (sample_type & PERF_SAMPLE_READ)
+		reader_take(reader, 2 * sizeof(uint64_t));
 	chain = read_bytes(reader, reader_u64(reader) * sizeof(uint64_t));
 	record->abi = reader_u64(reader);
 	if (record->abi != PERF_SAMPLE_REGS_ABI_NONE)
@@ -50,7 +53,7 @@ static struct bytes read_sample(struct reader *reader, struct user_record *recor
 		record->stack = (struct stack_piece){ record->position.registers[NATIVE_SP],
 						      stack.data, MIN(filled, stack.size) };
 	}
-	if (!reader_done(reader))
+	if (sample_type & PERF_SAMPLE_CGROUP)
 		record->cgroup = reader_u64(reader);
 	return chain;
 }
@@ -91,8 +94,8 @@ static void copy_stacks(struct user_record *record, struct bytes chain)
 					     record->stack.bytes, record->stack.size);
 }
 
-struct error *user_record_create(const struct perf_event_header *raw, uint32_t cpu,
-				 struct user_record **record)
+struct error *user_record_create(const struct perf_event_header *raw, uint64_t sample_type,
+				 uint32_t cpu, struct user_record **record)
 {
 	struct user_record head = { .type = raw->type, .cpu = cpu, .size = sizeof head };
 	struct reader reader = perf_record_reader(raw);
@@ -103,7 +106,7 @@ struct error *user_record_create(const struct perf_event_header *raw, uint32_t c
 	if (raw->type == PERF_RECORD_SAMPLE) {
 		head.in_kernel =
 			(raw->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
-		chain = read_sample(&reader, &head);
+		chain = read_sample(&reader, sample_type, &head);
 		head.size += chain.size + head.stack.size;
 	} else {
 		read_other(&reader, raw, &head);

@@ -4,7 +4,7 @@
 #include "capture/sample.h"
 #include "process/perf_ring.h"
 
-/* PERF_SAMPLE_CGROUP may be added. */
+/* PERF_SAMPLE_CGROUP may be added, and PERF_SAMPLE_READ with PERF_FORMAT_LOST. */
 #define USER_SAMPLE_TYPE                                                               \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN | \
 	 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
@@ -36,5 +36,6 @@ struct user_record {
 };
 
 /* `*record` is for free(). */
-MUST_CHECK struct error *user_record_create(const struct perf_event_header *raw, uint32_t cpu,
+MUST_CHECK struct error *user_record_create(const struct perf_event_header *raw,
+					    uint64_t sample_type, uint32_t cpu,
 					    struct user_record **record);
