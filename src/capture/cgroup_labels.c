@@ -39,27 +39,28 @@ static void forget_all(struct map *entries)
 	*entries = (struct map){ 0 };
 }
 
-/* Finds the entry, or adds one that is all zero. It is good until the next call. */
-static struct error *cache_enter(struct label_cache *cache, uint64_t key, struct entry **entry)
+/* Finds the entry, or adds one that is all zero; NULL without memory. Good until the next call. */
+static struct entry *cache_enter(struct label_cache *cache, uint64_t key)
 {
+	struct entry *entry = map_get(&cache->recent, key);
 	struct error *error;
 
-	*entry = map_get(&cache->recent, key);
-	if (*entry)
+	if (entry)
+		return entry;
+	entry = map_get(&cache->older, key) ?: calloc(1, sizeof *entry);
+	if (!entry)
 		return NULL;
-	*entry = map_get(&cache->older, key) ?: calloc(1, sizeof **entry);
-	if (!*entry)
-		return error_no_memory();
 	map_remove(&cache->older, key);
 	if (cache->recent.count >= CACHE_GENERATION) {
 		forget_all(&cache->older);
 		cache->older = cache->recent;
 		cache->recent = (struct map){ 0 };
 	}
-	error = map_put(&cache->recent, key, *entry);
+	error = map_put(&cache->recent, key, entry);
 	if (error)
-		entry_destroy(*entry);
-	return error;
+		entry_destroy(TAKE(entry));
+	error_destroy(error);
+	return entry;
 }
 
 static const struct entry *cache_peek(const struct label_cache *cache, uint64_t key)
@@ -133,8 +134,8 @@ static struct error *take_birth(struct cgroup_labels *labels,
 	/* A path that the kernel could not make begins with two slashes. */
 	if (record->type != PERF_RECORD_CGROUP || path[0] != '/' || path[1] == '/')
 		return NULL;
-	TRY(cache_enter(&labels->by_id, id, &entry));
-	return set_path(entry, path);
+	entry = cache_enter(&labels->by_id, id);
+	return entry ? set_path(entry, path) : error_no_memory();
 }
 
 struct error *cgroup_labels_read(struct cgroup_labels *labels)
@@ -163,17 +164,13 @@ static struct error *look_up(const struct cgroup_mount *mount, const struct samp
 	return path ? set_path(entry, path) : NULL;
 }
 
-static struct error *find_by_id(struct cgroup_labels *labels, const struct sample *sample,
-				struct entry **entry)
+static struct error *update_cgroup(const struct cgroup_labels *labels, const struct sample *sample,
+				   struct entry *entry)
 {
-	if (!cache_peek(&labels->by_id, sample->cgroup))
-		TRY(cgroup_labels_read(labels));
-	TRY(cache_enter(&labels->by_id, sample->cgroup, entry));
-	if ((*entry)->names.path || (*entry)->is_removed ||
-	    sample->time < (*entry)->time + MEMBERSHIP_LIFE)
+	if (entry->names.path || entry->is_removed || sample->time < entry->time + MEMBERSHIP_LIFE)
 		return NULL;
-	(*entry)->time = sample->time;
-	return look_up(&labels->mount, sample, *entry);
+	entry->time = sample->time;
+	return look_up(&labels->mount, sample, entry);
 }
 
 static bool read_membership(struct entry *entry, pid_t task)
@@ -207,19 +204,15 @@ static struct error *inherit(const struct cgroup_labels *labels, const struct pr
 	return set_names(entry, NULL, NULL);
 }
 
-static struct error *find_by_process(struct cgroup_labels *labels,
-				     const struct process_table *table,
-				     const struct process *process, const struct sample *sample,
-				     struct entry **found)
+static struct error *update_process(const struct cgroup_labels *labels,
+				    const struct process_table *table,
+				    const struct process *process, const struct sample *sample,
+				    struct entry *entry)
 {
-	struct entry *entry;
-	bool is_known;
+	bool is_known = entry->salt && entry->parent == process->parent;
 
-	TRY(cache_enter(&labels->by_process, (uint64_t)process->pid, found));
-	entry = *found;
 	if (entry->salt == process->salt && sample->time < entry->time + MEMBERSHIP_LIFE)
 		return NULL;
-	is_known = entry->salt && entry->parent == process->parent;
 	entry->time = sample->time;
 	entry->salt = process->salt;
 	entry->parent = process->parent;
@@ -236,13 +229,21 @@ struct error *cgroup_labels_find(struct cgroup_labels *labels, const struct proc
 
 	*names = (struct cgroup_names){ 0 };
 	if (sample->cgroup) {
-		TRY(find_by_id(labels, sample, &entry));
+		if (!cache_peek(&labels->by_id, sample->cgroup))
+			TRY(cgroup_labels_read(labels));
+		entry = cache_enter(&labels->by_id, sample->cgroup);
+		if (!entry)
+			return error_no_memory();
+		TRY(update_cgroup(labels, sample, entry));
 		*names = (struct cgroup_names){ entry->names.path, entry->names.container };
 		/* Beside v1, a runtime may leave its containers out of the v2 hierarchy. */
 		if (names->path ? names->container || !labels->has_v1 : entry->is_removed)
 			return NULL;
 	}
-	TRY(find_by_process(labels, table, process, sample, &entry));
+	entry = cache_enter(&labels->by_process, (uint64_t)process->pid);
+	if (!entry)
+		return error_no_memory();
+	TRY(update_process(labels, table, process, sample, entry));
 	names->path = names->path ?: entry->names.path;
 	names->container = entry->names.container;
 	return NULL;

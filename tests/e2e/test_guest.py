@@ -8,29 +8,21 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from cases import CASES, Case
+from guest_check import Check, Prepare
 from harness import ROOT, UNSPOOL, Recording
 from stacks import assert_share
+from system_checks import SYSTEM_CHECKS
 
 KERNELS = ["6.1", "6.12"]
 HZ = 199  # An emulated walk is slow.
 LEAST_SAMPLES = 40
-
-
-@dataclass
-class Check:
-    script: str  # Shell. `record ARGUMENT...` in it makes the recording, in the check's directory.
-    verify: Callable[[Recording], None]
-
-
-Prepare = Callable[[Path], Check]
 
 
 def of_case(name: str, script: str = "record -- {}", seconds: float = 3) -> Prepare:
@@ -129,6 +121,7 @@ CHECKS: dict[str, Prepare] = {
     "user_engine_on_the_system": user_engine_on("-a"),
     "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),
     "ordinary_user": ordinary_user,
+    **SYSTEM_CHECKS,
 }
 
 
@@ -140,7 +133,8 @@ class Guest:
         self._checks = {}
         shutil.copy(UNSPOOL, directory / "unspool")
         options = shlex.join(["-F", str(HZ), *Recording.options(Path())])
-        lines = ["uname -r >release", f'record() {{ ../unspool record {options} "$@"; }}']
+        lines = ["uname -r >release",
+                 f'record() {{ $launcher ../unspool record {options} "$@"; }}']
         for name, prepare in CHECKS.items():
             (directory / name).mkdir()
             check = self._checks[name] = prepare(directory / name)

@@ -119,6 +119,8 @@ def test_unspool_in_a_pid_namespace(engine: str, target: str, proc: str, build_c
     recording = Recording.read(tmp_path)
     assert_threads_are_whole(case, recording)
     assert label_counts(recording.profile, "pid").most_common(1)[0][0] == "2"
+    if engine == "bpf":
+        assert recording.stats["walked_in_kernel"] > recording.stats["samples"] / 4
 
 
 @pytest.mark.bpf
