@@ -10,6 +10,9 @@ foreach name, flags : {
   executable(name, 'programs/chain.c', c_args: strict + flags, build_by_default: false)
 endforeach
 
+executable('churn', 'programs/churn.c', c_args: strict, build_by_default: false,
+  dependencies: dependency('threads'))
+
 executable('frame_pointer_profiler', 'programs/frame_pointer_profiler.c', c_args: strict,
   build_by_default: false, dependencies: [core_dependency, dependency('libbpf')])
 

@@ -21,6 +21,7 @@ unit_tests = [
   'usercopy',
   'native',
   'space',
+  'processes',
   'walk',
   'table',
 ]

@@ -158,6 +158,16 @@ static bool is_borne_out(const struct mapping *mapping, const struct proc_maps *
 	       mapping->file->identity.inode == report->identity.inode;
 }
 
+/* Ends a pass that has moved the mappings to keep to the front. */
+static void keep_first(struct process_table *table, struct process *process, size_t kept)
+{
+	if (kept == process->space.mappings.count)
+		return;
+	process->space.mappings.count = kept;
+	process->was_pruned = true;
+	process_invalidate(table, process);
+}
+
 void process_prune(struct process_table *table, struct process *process,
 		   const struct proc_maps *maps, bool only_steady)
 {
@@ -169,11 +179,7 @@ void process_prune(struct process_table *table, struct process *process,
 		else
 			file_set_release(&table->files, mapping->file);
 	}
-	if (kept == process->space.mappings.count)
-		return;
-	process->space.mappings.count = kept;
-	process->was_pruned = true;
-	process_invalidate(table, process);
+	keep_first(table, process, kept);
 }
 
 struct error *process_read_maps(const struct process *process, pid_t task, struct proc_maps *maps)
@@ -225,6 +231,40 @@ struct error *process_discover(struct process_table *table, pid_t pid)
 	return maps.entries.count ? process_take_snapshot(table, process, &maps) : NULL;
 }
 
+static bool was_last_used(const struct mapping *mapping, uint64_t from, uint64_t until)
+{
+	const struct image *image = mapping->file ? mapping->file->image : NULL;
+
+	return image && mapping->is_sampled && image->last_used >= from && image->last_used < until;
+}
+
+/* Nothing reports munmap. So when a file falls out of use, see which such files are still there. */
+static void drop_unloaded(struct process_table *table, struct process *process,
+			  uint64_t idle_before)
+{
+	AUTO(proc_maps) maps = { 0 };
+	bool has_news = false;
+	size_t kept = 0;
+
+	VECTOR_EACH(mapping, &process->space.mappings)
+		has_news |= was_last_used(mapping, process->tidied_until, idle_before);
+	process->tidied_until = idle_before;
+	if (has_news)
+		error_destroy(process_read_maps(process, process->pid, &maps));
+	if (!maps.entries.count)
+		return;
+	VECTOR_EACH(mapping, &process->space.mappings) {
+		const struct map_report *report = proc_maps_find(&maps, mapping->start);
+
+		if (!was_last_used(mapping, 0, idle_before) || (report && report->is_executable) ||
+		    (report && report->identity.inode == mapping->file->identity.inode))
+			process->space.mappings.items[kept++] = *mapping;
+		else
+			file_set_release(&table->files, mapping->file);
+	}
+	keep_first(table, process, kept);
+}
+
 /* A zombie counts, since its parent may never wait for it. */
 static bool has_ended(const struct process *process)
 {
@@ -241,6 +281,7 @@ void process_table_sweep(struct process_table *table, uint64_t settled)
 {
 	AUTO_VECTOR VECTOR(struct process *) over = { 0 };
 	bool roll_call = ++table->sweeps % SWEEPS_BETWEEN_ROLL_CALLS == 0;
+	uint64_t idle_before = settled > IMAGE_LINGER ? settled - IMAGE_LINGER : 0;
 
 	MAP_EACH(entry, &table->processes) {
 		struct process *process = entry->pointer;
@@ -252,11 +293,13 @@ void process_table_sweep(struct process_table *table, uint64_t settled)
 			process->lost_a_thread = false;
 			if (has_ended(process))
 				process->gone_at = clock_now();
+			else if (roll_call)
+				drop_unloaded(table, process, idle_before);
 		}
 	}
 	VECTOR_EACH(process, &over) {
 		map_remove(&table->processes, (uint64_t)(*process)->pid);
 		process_destroy(table, *process);
 	}
-	image_set_trim(&table->files.images, settled > IMAGE_LINGER ? settled - IMAGE_LINGER : 0);
+	image_set_trim(&table->files.images, idle_before);
 }

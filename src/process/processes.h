@@ -10,6 +10,7 @@ struct process {
 	uint64_t salt;	/* For cached rules. It changes whenever they become wrong. */
 	uint64_t trust; /* The table's, unless records of this process may have been missed. */
 	uint64_t snapshot_time, gone_at;
+	uint64_t tidied_until; /* Files last used before this have been checked for being mapped. */
 	uint64_t checked_until; /* Though it is not trusted, its mappings hold up to this time. */
 	bool lost_a_thread, lost_main_thread;
 	bool is_watched;  /* Its records come to us. */
