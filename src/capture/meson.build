@@ -32,6 +32,7 @@ sources += files(
   'event_group.c',
   'intake.c',
   'kernel/engine.c',
+  'kernel/pace.c',
   'kernel/programs.c',
   'kernel/records.c',
   'kernel/spaces.c',

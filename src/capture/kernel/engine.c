@@ -4,10 +4,10 @@
  */
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "capture/kernel/pace.h"
 #include "capture/kernel/programs.h"
 #include "capture/kernel/records.h"
 #include "capture/kernel/spaces.h"
@@ -22,7 +22,8 @@ struct kernel_engine {
 	struct record_assembler assembler;
 	struct kernel_spaces spaces;
 	VECTOR(int)
-		events; /* They belong to the sideband, whose rings get their throttle records. */
+	events; /* They belong to the sideband, whose rings get their throttle records. */
+	struct pace pace;
 	uint64_t drain_until;
 	struct error *failure;
 };
@@ -42,9 +43,11 @@ static struct error *take_record(struct kernel_engine *kernel, const void *recor
 	if (!*is_complete)
 		return NULL;
 	TRY(intake_sample(kernel->engine.setting.intake, &sample, &process));
-	if (process)
-		kernel_spaces_publish(&kernel->spaces, process,
-				      ((const struct sample_record *)record)->global_pid);
+	if (!process)
+		return NULL;
+	kernel_spaces_publish(&kernel->spaces, process,
+			      ((const struct sample_record *)record)->global_pid);
+	pace_note_deferred(&kernel->pace, sample.time);
 	return NULL;
 }
 
@@ -63,6 +66,7 @@ static struct error *drain(struct engine *engine, bool *is_empty)
 
 	kernel->drain_until = clock_now() + LONGEST_DRAIN;
 	*is_empty = ring_buffer__consume(kernel->ring) >= 0;
+	pace_plan_waking(&kernel->pace);
 	return TAKE(kernel->failure);
 }
 
@@ -146,6 +150,7 @@ static void destroy(struct engine *engine)
 	engine->setting.intake->processes.unpublish = NULL;
 	kernel_tables_deinit(&kernel->spaces.tables);
 	record_assembler_deinit(&kernel->assembler);
+	pace_deinit(&kernel->pace);
 	ring_buffer__free(kernel->ring);
 	sampler__destroy(kernel->programs);
 	VECTOR_DEINIT(&kernel->events);
@@ -177,7 +182,6 @@ static struct error *open_events(struct kernel_engine *kernel)
 static struct error *set_up(struct kernel_engine *kernel)
 {
 	const struct engine_setting *setting = &kernel->engine.setting;
-	struct epoll_event readable = { .events = EPOLLIN | EPOLLET };
 	int ring_fd;
 
 	TRY(programs_load(setting, &kernel->programs));
@@ -187,8 +191,9 @@ static struct error *set_up(struct kernel_engine *kernel)
 	kernel->spaces.warnings = setting->options->warnings;
 	ring_fd = bpf_map__fd(kernel->programs->maps.ring);
 	kernel->ring = ring_buffer__new(ring_fd, on_record, kernel, NULL);
-	if (!kernel->ring || epoll_ctl(setting->epoll_fd, EPOLL_CTL_ADD, ring_fd, &readable))
+	if (!kernel->ring)
 		return error_errno(errno, "cannot read the BPF ring buffer");
+	TRY(pace_init(&kernel->pace, setting->epoll_fd, ring_fd));
 	TRY(open_events(kernel));
 	setting->intake->processes.unpublish = unpublish;
 	setting->intake->processes.context = &kernel->spaces;
@@ -203,6 +208,7 @@ struct error *kernel_engine_create(const struct engine_setting *setting, struct 
 	if (!kernel)
 		return error_no_memory();
 	kernel->engine = (struct engine){ &methods, *setting };
+	kernel->pace.timer_fd = -1;
 	error = set_up(kernel);
 	if (error)
 		destroy(&kernel->engine);
