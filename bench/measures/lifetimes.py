@@ -44,7 +44,7 @@ def holdings_of(pid: int) -> Holdings:
 
 def record(bench: Bench, processes: int, threads: int, rounds: int, attach: bool = False,
            hertz: int = DEFAULT_HERTZ) -> Run:
-    churn = [built("bench/churn"), processes // rounds, threads]
+    churn: Command = [built("bench/churn"), processes // rounds, threads]
     stats = bench.fresh("stats.json")
     unspool = bench.unspool_record("-q", "-F", hertz, "--stats", stats)
 
@@ -61,7 +61,7 @@ def record(bench: Bench, processes: int, threads: int, rounds: int, attach: bool
                 raise CannotMeasure("the workload ended early")
             return float(line)
 
-        recorder = target = start([*churn] if attach else [*unspool, "--", *churn])
+        recorder = target = start(churn if attach else [*unspool, "--", *churn])
         assert target.stdin
         before = after = cpu_seconds(b"")
         if attach:

@@ -67,12 +67,12 @@ class Session:
         time.sleep(0.1)
         self.await_idle_recorder()
 
-    def descriptors(self) -> list[str]:
+    def perf_events(self) -> int:
         found = []
         for link in Path(f"/proc/{self.recorder.pid}/fd").iterdir():
             with suppress(FileNotFoundError):
                 found.append(os.readlink(link))
-        return found
+        return found.count("anon_inode:[perf_event]")
 
     def finish(self) -> Recording:
         """Lets the case run through all its other pauses."""
@@ -90,7 +90,7 @@ def start(tmp_path: Path) -> Iterator[Start]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with ExitStack() as stack:
         def begin(command: Sequence[Word], attach: bool, *options: Word) -> Session:
-            record = [UNSPOOL, "record", *Recording.options(tmp_path), *options]
+            record: list[Word] = [UNSPOOL, "record", *Recording.options(tmp_path), *options]
             target = stack.enter_context(
                 running(command if attach else [*record, "--", *command], **pipes))
             session = Session(target, target, tmp_path)
@@ -196,8 +196,8 @@ def test_code_replaced_beneath_a_set_user_id_process(set_user_id: Path, build_ca
 
 @needs_root
 def test_reused_process_id(case: Build, tmp_path: Path) -> None:
-    command = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "record",
-               *Recording.options(tmp_path), "--", *case("pid_reuse").command(0.8)]
+    command: list[Word] = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "record",
+                           *Recording.options(tmp_path), "--", *case("pid_reuse").command(0.8)]
     with running(command) as process:
         assert process.wait(TIMEOUT) == 0
     recording = Recording.read(tmp_path)
@@ -239,11 +239,11 @@ def test_lost_records_are_made_good_from_proc(how: str, attach: bool, case: Buil
 
 def test_descriptors_go_with_their_threads(case: Build, start: Start) -> None:
     session = start(case("crowd").command(0.1), True)
-    assert len(session.descriptors()) > 200
+    assert session.perf_events() > 200
     session.resume()
     session.await_pause()
-    few = 30 + 4 * (os.cpu_count() or 1)
-    wait_for(lambda: len(session.descriptors()) < few, "the threads' events were closed")
+    few = 4 * (os.cpu_count() or 1)
+    wait_for(lambda: session.perf_events() <= few, "the threads' events were closed")
 
 
 def test_tables_are_evicted_under_the_limit(case: Build, record: Recorder, tmp_path: Path) -> None:
