@@ -1,7 +1,9 @@
 #include "capture/choose.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 
+#include "base/capabilities.h"
 #include "capture/probe.h"
 #include "capture/user/engine.h"
 
@@ -19,7 +21,7 @@ static struct error *with_remedy(struct error *error, const char *sysctl)
 	if (!is_refusal(error))
 		return error;
 	setcap = probe_setcap_command();
-	if (!setcap || probe_has_every_capability())
+	if (!setcap || (!sysctl && probe_has_every_capability()))
 		longer = error_with_code(error->code,
 					 "%s" ENGINE_REMEDY "`unspool doctor` to see why",
 					 error->message);
@@ -56,6 +58,8 @@ static struct error *explain_perf(struct error *cause, const char *action, long 
 	}
 	if (cause->code == EPERM && probe_perf(PROBE_OWN_TASKS) == 0)
 		return error_prefix(cause, "too little locked memory; raise `ulimit -l`");
+	if (capability_is_held(CAP_PERFMON) && probe_has_host_users())
+		needed = PARANOIA_FOR_OWN_TASKS;
 	/* perf's own checks answer EACCES. */
 	if (cause->code != EACCES || paranoia <= needed)
 		return with_remedy(cause, NULL);
@@ -93,7 +97,7 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 	struct user_engine_limits limits;
 
 	error = sideband_init(&intake->sideband, &intake->processes, setting->epoll_fd);
-	if (error && options->engine == ENGINE_BPF)
+	if (error && options->engine == ENGINE_BPF && !capability_is_held(CAP_PERFMON))
 		return with_remedy(error, NULL);
 	TRY(explain_for_target(error, options->target));
 	if (options->engine != ENGINE_USER) {

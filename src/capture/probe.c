@@ -124,6 +124,9 @@ char *probe_setcap_command(void)
 
 	if (!stream)
 		return NULL;
+	/* Debian's levels above 2 yield to cap_sys_admin alone. */
+	if (probe_paranoia() > PARANOIA_FOR_OWN_TASKS)
+		fputs("sudo sysctl kernel.perf_event_paranoid=2 && ", stream);
 	fputs("sudo setcap ", stream);
 	for (const struct capability *each = useful_capabilities; each->name; each++)
 		fprintf(stream, "%s%s", each->name, each[1].name ? "," : "+ep ");

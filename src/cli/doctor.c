@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 
 #include "base/capabilities.h"
+#include "base/numbers.h"
 #include "capture/choose.h"
 #include "capture/kernel/usercopy.h"
 #include "capture/probe.h"
@@ -95,7 +96,7 @@ static void check_kernel(void)
 		has_btf ? "/sys/kernel/btf/vmlinux"
 			: "missing: the BPF engine needs CONFIG_DEBUG_INFO_BTF, and /sys mounted");
 	finding(!is_locked, "lockdown", "%s%s", lockdown ? lockdown : "not reported",
-		is_locked ? ": rules out BPF and kernel time; boot with lockdown=integrity" : "");
+		is_locked ? ": rules out the BPF engine; boot with lockdown=integrity" : "");
 	error = usercopy_may_deadlock(kernel.release, kernel.version)
 			? usercopy_find_lock("/proc/kallsyms", &lock)
 			: NULL;
@@ -150,7 +151,7 @@ static void check_paranoia(struct checkup *checkup)
 		const char *gain, *command;
 	} steps[] = {
 		{ PROBE_OWN_TASKS, PARANOIA_FOR_OWN_TASKS,
-		  "every user's own processes, without BPF",
+		  "perf events at all; any user can then profile their own processes",
 		  "sudo sysctl kernel.perf_event_paranoid=2" },
 		{ PROBE_KERNEL_TIME, PARANOIA_FOR_KERNEL_TIME, "kernel time too, without BPF",
 		  "sudo sysctl kernel.perf_event_paranoid=1" },
@@ -159,9 +160,12 @@ static void check_paranoia(struct checkup *checkup)
 		  "sudo sysctl kernel.perf_event_paranoid=0" },
 	};
 	long paranoia = probe_paranoia();
+	size_t count = ARRAY_COUNT(steps);
 	bool is_in_the_way = false;
 
-	for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+	if (capability_is_held(CAP_PERFMON) && probe_has_host_users())
+		count = 1; /* It overrides every level but those that distributions add. */
+	for (size_t i = 0; i < count; i++) {
 		if (paranoia > steps[i].paranoia && probe_perf(steps[i].scope) == EACCES) {
 			suggest(checkup, steps[i].gain, steps[i].command);
 			is_in_the_way = true;

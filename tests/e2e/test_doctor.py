@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import unspool
-from unprivileged import CAPABILITIES, PARANOIA, Home, needs_root
+from unprivileged import CAPABILITIES, PARANOIA, Home, needs_open_perf, needs_root
 
 
 def verdicts(output: str) -> dict[str, bool]:
@@ -34,12 +34,13 @@ def test_ordinary_user_is_told_what_record_then_does(home: Home) -> None:
 
 
 @needs_root
+@needs_open_perf
 @pytest.mark.bpf
 def test_suggested_setcap_command_works_as_printed(home: Home) -> None:
     home.give_file_capabilities()  # Skips where they cannot work.
     subprocess.run(["setcap", "-r", home.program], check=True)
     home.program = home.program.rename(home.path / "it's an odd $name")
-    before = home.unspool("doctor", status=0 if PARANOIA <= 2 else 1).stdout
+    before = home.unspool("doctor").stdout
     [command] = re.findall(r"^  sudo (setcap .*)$", before, re.MULTILINE)
     subprocess.run(command, shell=True, check=True)
     after = home.unspool("doctor").stdout
@@ -48,6 +49,7 @@ def test_suggested_setcap_command_works_as_printed(home: Home) -> None:
 
 
 @needs_root
+@needs_open_perf
 @pytest.mark.bpf
 def test_missing_capabilities_are_named(home: Home) -> None:
     home.capabilities = CAPABILITIES[:2]

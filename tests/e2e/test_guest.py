@@ -88,6 +88,8 @@ def ordinary_user(directory: Path) -> Check:
         assert refusal == ("unspool: cannot open perf events (kernel.perf_event_paranoid is 3); "
                            "run as root, or `sudo sysctl kernel.perf_event_paranoid=2`\n125\n")
         assert "  sudo sysctl kernel.perf_event_paranoid=2\n" in doctor
+        assert "  sudo sysctl kernel.perf_event_paranoid=2 && sudo setcap cap_bpf," in doctor
+        assert (directory / "capable").read_text().endswith("paranoid=2`\n125\n0\n")
         assert doctor.endswith("unspool cannot record here.\n1\n")
         assert (directory / "system").read_text().endswith(
             "`sudo sysctl kernel.perf_event_paranoid=0`\n125\n")
@@ -98,12 +100,17 @@ def ordinary_user(directory: Path) -> Check:
     return Check(f"""
         here=$PWD; mkdir -m 777 /tmp/nobody; cp ../unspool {case.program.name} /tmp/nobody
         cd /tmp/nobody
-        user() {{ /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups ./unspool "$@"; }}
-        {{ user record true; echo $?; }} >"$here/refusal" 2>&1
-        {{ user doctor; echo $?; }} >"$here/doctor" 2>&1
+        user() {{ /usr/bin/setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }}
+        capable() {{ user --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon ./unspool record \\
+            -q --engine bpf -a -d 0.1 -o /dev/null; }}
+        {{ capable 2>&1; echo $?; }} >"$here/capable"
+        {{ user ./unspool record true; echo $?; }} >"$here/refusal" 2>&1
+        {{ user ./unspool doctor; echo $?; }} >"$here/doctor" 2>&1
         echo 2 >/proc/sys/kernel/perf_event_paranoid
-        {{ user record -a; echo $?; }} >"$here/system" 2>&1
-        user record {shlex.join(Recording.options(Path()))} ./{case.program.name} 1; status=$?
+        capable; echo $? >>"$here/capable"
+        {{ user ./unspool record -a; echo $?; }} >"$here/system" 2>&1
+        user ./unspool record {shlex.join(Recording.options(Path()))} ./{case.program.name} 1
+        status=$?
         echo 3 >/proc/sys/kernel/perf_event_paranoid
         cp profile.pb.gz stats.json "$here"; exit $status""", verify)
 

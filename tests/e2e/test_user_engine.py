@@ -61,6 +61,21 @@ def test_children_do_not_take_their_parents_period(record: Recorder, build_case:
     assert total(stack for stack in stacks if stack.holds("burn")) > 0.7 * 0.5 * DEFAULT_HZ
 
 
+def test_32_bit_process_keeps_its_samples(record: Recorder, tmp_path: Path) -> None:
+    program = tmp_path / "spin32"
+    source = ".globl _start\n_start: mov $500000000, %ecx\n1: dec %ecx\njnz 1b\n" \
+             "mov $1, %eax\nxor %ebx, %ebx\nint $0x80\n"
+    subprocess.run(["gcc", "-m32", "-nostdlib", "-static", "-xassembler", "-", "-o", program],
+                   input=source, text=True, check=True)
+    try:
+        subprocess.run([program], check=True)
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit programs")
+    recording = record.launched([program], *USER)
+    assert_share(recording.stacks, 0.9, lambda s: s.truncated and len(s.user) == 1, "keep the PC")
+    assert recording.stats["outcomes"]["32_bit"] >= 0.9 * recording.stats["samples"]
+
+
 def test_no_children_keeps_threads(record: Recorder, build_case: Build) -> None:
     family = record.launched(build_case("children").command(0.8), *USER, "--no-children")
     assert total(family.stacks)
@@ -185,7 +200,8 @@ def test_recording_needs_no_locked_memory_of_its_own(home: Home) -> None:
 
 def test_forced_bpf_fails_with_the_remedy(home: Home) -> None:
     [line] = home.unspool("record", "--engine", "bpf", "true", status=125).stderr.splitlines()
-    assert "run as root, or `sudo setcap cap_bpf," in line and f"+ep {home.program}`" in line
+    assert "run as root, or `sudo " in line and "sudo setcap cap_bpf," in line
+    assert line.endswith(f"+ep {home.program}`")
     assert not (home.path / "unspool.pb.gz").exists()
 
 
@@ -219,14 +235,13 @@ def is_as_for_root(recording: Recording) -> bool:
 
 
 @needs_root
+@needs_open_perf
 @pytest.mark.bpf
 @pytest.mark.parametrize("left_out", [None, *CAPABILITIES])
 def test_each_capability_is_needed_and_together_they_suffice(left_out: str | None, home: Home,
                                                              tmp_path: Path) -> None:
     if left_out == "syslog" and PARANOIA < 2:
         pytest.skip("this host may show the kernel's addresses to everyone")
-    if left_out == "perfmon" and PARANOIA > 2:
-        pytest.skip("without it, this host allows no perf events at all")
     home.capabilities = [name for name in CAPABILITIES if name != left_out]
     with private_process(home, tmp_path) as pid:
         recording = home.record("-d", 0.3, "-p", pid)
@@ -234,6 +249,7 @@ def test_each_capability_is_needed_and_together_they_suffice(left_out: str | Non
 
 
 @needs_root
+@needs_open_perf
 @pytest.mark.bpf
 def test_file_capabilities_suffice(home: Home, tmp_path: Path) -> None:
     home.give_file_capabilities()
@@ -244,6 +260,7 @@ def test_file_capabilities_suffice(home: Home, tmp_path: Path) -> None:
 
 
 @needs_root
+@needs_open_perf
 @pytest.mark.bpf
 def test_command_gets_no_file_capabilities(home: Home) -> None:
     home.give_file_capabilities()
@@ -252,6 +269,7 @@ def test_command_gets_no_file_capabilities(home: Home) -> None:
 
 
 @needs_root
+@needs_open_perf
 @pytest.mark.bpf
 def test_file_capabilities_open_no_path_for_the_user(home: Home) -> None:
     home.give_file_capabilities()

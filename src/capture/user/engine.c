@@ -122,7 +122,9 @@ static struct error *take_sample(struct user_engine *user, const struct user_rec
 		sample.thread_name = record->pid ? "[exited]" : "swapper";
 		return intake_sample(intake, &sample, &process);
 	}
-	TRY(user_threads_enter(&user->threads, record->tid, record->time, &thread));
+	thread = user_threads_enter(&user->threads, record->tid, record->time);
+	if (!thread)
+		return error_no_memory();
 	if (!thread->events[record->cpu])
 		thread->events[record->cpu] = record->event;
 	if (thread->events[record->cpu] != record->event)

@@ -15,37 +15,35 @@ void user_threads_deinit(struct user_threads *threads)
 }
 
 /* Takes the place of any thread that had the id before. */
-static struct error *add(struct user_threads *threads, pid_t tid, const char name[COMM_SIZE],
-			 uint64_t time, struct user_thread **thread)
+static struct user_thread *add(struct user_threads *threads, pid_t tid, const char name[COMM_SIZE],
+			       uint64_t time)
 {
-	struct map_entry *entry;
+	struct user_thread *earlier = map_get(&threads->by_id, (uint64_t)tid);
+	struct user_thread *thread = calloc(1, sizeof *thread + threads->cpus * sizeof(uint64_t));
+	struct error *error = thread ? map_put(&threads->by_id, (uint64_t)tid, thread) : NULL;
 
-	TRY(map_enter(&threads->by_id, (uint64_t)tid, &entry));
-	*thread = calloc(1, sizeof **thread + threads->cpus * sizeof(uint64_t));
-	if (!*thread) {
-		if (!entry->pointer)
-			map_remove(&threads->by_id, (uint64_t)tid);
-		return error_no_memory();
-	}
-	memcpy((*thread)->name, name, COMM_SIZE);
-	(*thread)->last_seen = time;
-	free(entry->pointer);
-	entry->pointer = *thread;
-	return NULL;
-}
-
-struct error *user_threads_enter(struct user_threads *threads, pid_t tid, uint64_t time,
-				 struct user_thread **thread)
-{
-	struct proc_status status = { 0 };
-
-	*thread = map_get(&threads->by_id, (uint64_t)tid);
-	if (*thread) {
-		(*thread)->last_seen = time;
+	if (!thread || error) {
+		error_destroy(error);
+		free(thread);
 		return NULL;
 	}
+	memcpy(thread->name, name, COMM_SIZE);
+	thread->last_seen = time;
+	free(earlier);
+	return thread;
+}
+
+struct user_thread *user_threads_enter(struct user_threads *threads, pid_t tid, uint64_t time)
+{
+	struct user_thread *thread = map_get(&threads->by_id, (uint64_t)tid);
+	struct proc_status status = { 0 };
+
+	if (thread) {
+		thread->last_seen = time;
+		return thread;
+	}
 	error_destroy(proc_read_status(tid, &status));
-	return add(threads, tid, status.comm, time, thread);
+	return add(threads, tid, status.comm, time);
 }
 
 static struct error *sweep(struct user_threads *threads, uint64_t time)
@@ -66,6 +64,20 @@ static struct error *sweep(struct user_threads *threads, uint64_t time)
 	return NULL;
 }
 
+static struct user_thread *thread_of(struct user_threads *threads, const struct user_record *record)
+{
+	if (record->type == PERF_RECORD_FORK) {
+		const struct user_thread *parent =
+			user_threads_enter(threads, record->parent_tid, record->time);
+
+		return parent ? add(threads, record->tid, parent->name, record->time) : NULL;
+	}
+	/* A thread that calls exec takes over the id of the main thread. */
+	if (record->type == PERF_RECORD_COMM && record->is_exec)
+		return add(threads, record->tid, record->name, record->time);
+	return user_threads_enter(threads, record->tid, record->time);
+}
+
 struct error *user_threads_apply(struct user_threads *threads, const struct user_record *record)
 {
 	struct user_thread *thread;
@@ -74,20 +86,13 @@ struct error *user_threads_apply(struct user_threads *threads, const struct user
 		TRY(sweep(threads, record->time));
 	if (record->tid <= 0)
 		return NULL;
-	if (record->type == PERF_RECORD_FORK) {
-		TRY(user_threads_enter(threads, record->parent_tid, record->time, &thread));
-		return add(threads, record->tid, thread->name, record->time, &thread);
-	}
-	/* A thread that calls exec takes over the id of the main thread. */
-	if (record->type == PERF_RECORD_COMM && record->is_exec) {
-		TRY(add(threads, record->tid, record->name, record->time, &thread));
-		thread->may_be_in_exec = true;
-		return NULL;
-	}
-	TRY(user_threads_enter(threads, record->tid, record->time, &thread));
-	if (record->type == PERF_RECORD_COMM)
+	thread = thread_of(threads, record);
+	if (!thread)
+		return error_no_memory();
+	if (record->type == PERF_RECORD_COMM) {
 		memcpy(thread->name, record->name, COMM_SIZE);
-	else
-		thread->has_exited = true;
+		thread->may_be_in_exec = record->is_exec;
+	}
+	thread->has_exited = record->type == PERF_RECORD_EXIT;
 	return NULL;
 }

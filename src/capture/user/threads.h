@@ -20,9 +20,8 @@ struct user_threads {
 
 void user_threads_deinit(struct user_threads *threads);
 
-/* Finds the thread, or adds it under the name that /proc has for it. */
-MUST_CHECK struct error *user_threads_enter(struct user_threads *threads, pid_t tid, uint64_t time,
-					    struct user_thread **thread);
+/* Finds the thread, or adds it under the name that /proc has for it. NULL without memory. */
+struct user_thread *user_threads_enter(struct user_threads *threads, pid_t tid, uint64_t time);
 
 /* Takes in a record of a fork, a new name or an exit. */
 MUST_CHECK struct error *user_threads_apply(struct user_threads *threads,
