@@ -1,0 +1,250 @@
+#include "rows/code/derive.h"
+
+#include <elf.h>
+#include <errno.h>
+
+#include "arch/idioms.h"
+#include "base/numbers.h"
+#include "elf/dynamic.h"
+#include "rows/code/frame_rule.h"
+#include "rows/code/trace.h"
+
+enum {
+	LONGEST_ENTRY_STUB = 128,
+	LONGEST_LAST_ROW = 4096,
+	ORPHAN_PASSES = 4,
+	/* Bounds the time that a crafted file can take. Real code needs under 2 for each byte. */
+	STEPS_A_BYTE = 16,
+	LEAST_STEPS = 1 << 20,
+};
+
+static bool is_waiting(const struct text *text, uint64_t address, unsigned mark)
+{
+	return (text_marks(text, address) & (mark | MARK_OPEN | MARK_DONE)) == (mark | MARK_OPEN);
+}
+
+static struct rule signal_rule(const struct arch *arch)
+{
+	struct rule rule = {
+		.cfa = { CFA_LOAD, arch->sp, .offset = idiom_signal_slot(arch, arch->sp) },
+		.ra = { VALUE_LOAD, arch->sp, .offset = idiom_signal_slot(arch, arch->register_count) },
+		.flags = RULE_SIGNAL,
+		.source = SOURCE_CODE,
+	};
+
+	for (unsigned number = 0; number < arch->register_count; number++)
+		rule.registers[number] = (struct value_rule){ VALUE_LOAD, arch->sp,
+							      .offset = idiom_signal_slot(arch, number) };
+	return rule;
+}
+
+static struct error *add_trampoline(struct tracer *tracer, uint64_t address)
+{
+	struct text *text = &tracer->survey->text;
+	size_t size = idiom_signal_trampoline(text->elf->arch, text_bytes(text, address, LONGEST_IDIOM));
+	uint64_t start = address;
+	struct instruction before;
+	struct rule rule;
+
+	if (!size)
+		return NULL;
+	/* The handler's return address is looked up one byte earlier, unless that byte runs. */
+	if (is_waiting(text, address - 1, 0) &&
+	    !(text_marks(text, address - 1) & MARK_START && text_fetch(text, address - 1, &before) &&
+	      !before.is_padding))
+		start--;
+	rule = signal_rule(text->elf->arch);
+	text_mark(text, start, address + size - start, MARK_DONE);
+	/* It also overrules the row of an instruction whose last byte it has taken. */
+	return row_set_add(&tracer->disputed, start, address + size, &rule, true);
+}
+
+/* A library's entry address is often just the start of its text. */
+static bool has_real_entry(const struct elf_file *elf)
+{
+	AUTO(elf_data) code = { 0 };
+	struct elf_dynamic dynamic = { 0 };
+
+	if (!elf_segment_at(elf, elf->entry))
+		return false;
+	error_destroy(elf_read_address(elf, elf->entry, LONGEST_IDIOM, &code));
+	error_destroy(elf_dynamic_read(elf, &dynamic));
+	return elf->type == ET_EXEC || dynamic.is_pie ||
+	       idiom_is_entry_stub(elf->arch, elf_data_bytes(&code));
+}
+
+static struct error *trace_entry_point(struct tracer *tracer)
+{
+	struct text *text = &tracer->survey->text;
+	struct frame frame;
+
+	if (!is_waiting(text, text->elf->entry, 0) || !has_real_entry(text->elf))
+		return NULL;
+	frame_at_origin(&frame, text->elf->arch);
+	frame.is_outermost = true;
+	text_mark(text, text->elf->entry, 1, MARK_ENTRY);
+	return trace(tracer, text->elf->entry, &frame, TRACE_CERTAIN);
+}
+
+/* CFI can stop in the middle of a function, as glibc's does before the system call in clone. */
+static struct error *trace_continuation(struct tracer *tracer, uint64_t start)
+{
+	struct survey *survey = tracer->survey;
+	const struct arch *arch = survey->text.elf->arch;
+	const struct row *row = row_set_find(survey->known, start - 1);
+	struct instruction instruction;
+	struct frame frame;
+
+	if (!row || row->size > LONGEST_LAST_ROW || !is_waiting(&survey->text, start, MARK_START) ||
+	    text_marks(&survey->text, start) & MARK_ENTRY ||
+	    text_skip_padding(&survey->text, start, 0) != start ||
+	    !frame_of_rule(&frame, arch, row_set_rule(survey->known, row->rule)))
+		return NULL;
+	for (uint64_t at = row->start; at < start; at = instruction_end(&instruction)) {
+		if (!text_fetch(&survey->text, at, &instruction))
+			return NULL;
+		frame_run(&frame, arch, &instruction);
+		if (instruction_end(&instruction) == start && instruction.flow != FLOW_CALL &&
+		    instruction_falls_through(&instruction) && !instruction.is_padding)
+			return trace(tracer, start, &frame, TRACE_CERTAIN);
+	}
+	return NULL;
+}
+
+static struct error *trace_function(struct tracer *tracer, uint64_t address)
+{
+	struct frame frame;
+
+	if (!(text_marks(&tracer->survey->text, address) & MARK_ENTRY))
+		return NULL;
+	frame_at_entry(&frame, tracer->survey->text.elf->arch);
+	return trace(tracer, address, &frame, TRACE_CERTAIN);
+}
+
+/* Code that nothing known leads to: a function called by pointer, a case, a landing pad. */
+static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
+{
+	struct text *text = &tracer->survey->text;
+	struct rule rule, entry = rule_at_entry(text->elf->arch);
+	struct frame frame;
+
+	if (!tracer_look_ahead(tracer, address, &rule) || !frame_of_rule(&frame, text->elf->arch, &rule))
+		return NULL;
+	if (!memcmp(&rule, &entry, sizeof rule) && !(text_marks(text, address) & MARK_HEAD) &&
+	    (address % 16 == 0 || text_marks(text, address) & MARK_NAMED))
+		text_mark(text, address, 1, MARK_ENTRY);
+	return trace(tracer, address, &frame, TRACE_CERTAIN);
+}
+
+/* What never returns, or leaves by an indirect jump, gives a look ahead nothing to go on. */
+static struct error *trace_guess(struct tracer *tracer, uint64_t address)
+{
+	struct frame frame;
+
+	if (text_marks(&tracer->survey->text, address) & MARK_HEAD)
+		return NULL;
+	VECTOR_EACH(dispatcher, &tracer->dispatchers)
+		if (address > dispatcher->start && address < dispatcher->end &&
+		    address - dispatcher->start < 1 << 20)
+			return NULL;
+	frame_at_entry(&frame, tracer->survey->text.elf->arch);
+	return trace(tracer, address, &frame, TRACE_GUESS);
+}
+
+typedef struct error *(*visitor)(struct tracer *tracer, uint64_t address);
+
+static struct error *visit_instructions(struct tracer *tracer, visitor visit)
+{
+	VECTOR_EACH(gap, &tracer->survey->gaps)
+		for (uint64_t at = gap->start; at < gap->end; at++)
+			if (is_waiting(&tracer->survey->text, at, MARK_START))
+				TRY(visit(tracer, at));
+	return NULL;
+}
+
+/* Visits the instructions without a row that the one before does not lead to. */
+static struct error *visit_orphans(struct tracer *tracer, visitor visit)
+{
+	struct text *text = &tracer->survey->text;
+
+	VECTOR_EACH(gap, &tracer->survey->gaps) {
+		bool is_led_to = false;
+
+		for (uint64_t at = gap->start; at < gap->end; at++) {
+			struct instruction instruction;
+
+			if (text_marks(text, at) & MARK_DONE)
+				is_led_to = false;
+			if (!is_waiting(text, at, MARK_START) || !text_fetch(text, at, &instruction))
+				continue;
+			if (!is_led_to && !instruction.is_padding)
+				TRY(visit(tracer, at));
+			is_led_to = !instruction.is_padding && instruction_falls_through(&instruction) &&
+				    !(text_marks(text, at) & MARK_STOPS);
+		}
+	}
+	return NULL;
+}
+
+static struct error *trace_all(struct tracer *tracer)
+{
+	size_t before = SIZE_MAX;
+
+	TRY(visit_instructions(tracer, add_trampoline));
+	TRY(trace_entry_point(tracer));
+	VECTOR_EACH(gap, &tracer->survey->gaps)
+		TRY(trace_continuation(tracer, gap->start));
+	TRY(visit_instructions(tracer, trace_function));
+	for (int pass = 0; pass < ORPHAN_PASSES && before != tracer->rows->rows.count; pass++) {
+		before = tracer->rows->rows.count;
+		TRY(visit_orphans(tracer, trace_orphan));
+	}
+	TRY(visit_orphans(tracer, trace_guess));
+	return visit_orphans(tracer, trace_orphan);
+}
+
+struct error *code_derive_rows(const struct elf_file *elf, const struct row_set *known,
+			       struct row_set *rows)
+{
+	AUTO(survey) survey = { 0 };
+	AUTO(row_set) traced = { .arch = elf->arch };
+	AUTO(tracer) tracer = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
+
+	if (elf->arch != &arch_x86_64)
+		return error_with_code(ENOTSUP, "%s: only x86-64 code can be analysed", elf->name);
+	TRY(error_prefix(survey_init(&survey, elf, known), "%s", elf->name));
+	VECTOR_EACH(gap, &survey.gaps)
+		tracer.budget += STEPS_A_BYTE * (gap->end - gap->start);
+	TRY(trace_all(&tracer));
+	TRY(row_set_finish(&traced));
+	TRY(row_set_finish(&tracer.disputed));
+	rows->arch = elf->arch;
+	TRY(row_set_fill_gaps(rows, &tracer.disputed));
+	return row_set_fill_gaps(rows, &traced);
+}
+
+struct error *code_add_entry_stub(const struct elf_file *elf, struct row_set *rows)
+{
+	const struct rule outermost = { .ra.kind = VALUE_UNDEFINED, .source = SOURCE_CODE };
+	size_t next = VECTOR_UPPER_BOUND(&rows->rows, start, elf->entry);
+	AUTO(row_set) stub = { .arch = elf->arch };
+	AUTO(elf_data) code = { 0 };
+	struct instruction instruction = { .flow = FLOW_NEXT };
+	uint64_t size = 0;
+
+	if (!elf->arch || row_set_find(rows, elf->entry) || next == rows->rows.count ||
+	    rows->rows.items[next].start - elf->entry > LONGEST_ENTRY_STUB || !has_real_entry(elf))
+		return NULL;
+	TRY(elf_read_address(elf, elf->entry, rows->rows.items[next].start - elf->entry, &code));
+	while (instruction_falls_through(&instruction) &&
+	       instruction_decode(elf->arch, (struct bytes){ code.data + size, code.size - size },
+				  elf->entry + size, &instruction)) {
+		size += instruction.length;
+		/* A call of the code just beyond means that the stub is over, and is not alone. */
+		if (instruction.flow == FLOW_CALL && instruction.target - elf->entry < code.size)
+			break;
+	}
+	TRY(row_set_add(&stub, elf->entry, elf->entry + size, &outermost, true));
+	TRY(row_set_finish(&stub));
+	return row_set_fill_gaps(rows, &stub);
+}

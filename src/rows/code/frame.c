@@ -1,0 +1,227 @@
+#include "rows/code/frame.h"
+
+#include "arch/idioms.h"
+
+static const struct symbol unknown;
+
+struct symbol symbol_plus(struct symbol symbol, int64_t amount)
+{
+	int64_t sum;
+
+	if (!amount)
+		return symbol;
+	if ((symbol.kind != SYMBOL_SUM && symbol.kind != SYMBOL_CONSTANT) ||
+	    __builtin_add_overflow(symbol.offset, amount, &sum) || sum != (int32_t)sum)
+		return unknown;
+	symbol.offset = (int32_t)sum;
+	return symbol;
+}
+
+void frame_at_origin(struct frame *frame, const struct arch *arch)
+{
+	*frame = (struct frame){ .compared = { NO_REGISTER, NO_REGISTER } };
+	for (unsigned number = 0; number < arch->register_count; number++)
+		frame->registers[number] = symbol_of_register(number);
+}
+
+static bool is_on_stack(const struct frame *frame, const struct arch *arch, struct symbol address)
+{
+	return address.kind == SYMBOL_SUM &&
+	       (address.base == arch->sp || address.base >= FIRST_ALIGNED_BASE ||
+		(frame->is_lookahead && address.base == arch->fp));
+}
+
+struct symbol frame_load(const struct frame *frame, struct symbol address)
+{
+	for (unsigned i = 0; i < frame->slot_count; i++)
+		if (symbol_equals(frame->slots[i].address, address))
+			return frame->slots[i].value;
+	if (!frame->is_lookahead || address.kind != SYMBOL_SUM || address.base >= FIRST_ALIGNED_BASE)
+		return unknown;
+	address.kind = SYMBOL_LOADED;
+	return address;
+}
+
+/* Forgets the slots of one base that overlap [low, high). */
+static void drop_slots(struct frame *frame, unsigned base, int64_t low, int64_t high)
+{
+	uint8_t kept = 0;
+
+	for (unsigned i = 0; i < frame->slot_count; i++) {
+		struct symbol address = frame->slots[i].address;
+
+		if (address.base != base || address.offset >= high || address.offset + INT64_C(8) <= low)
+			frame->slots[kept++] = frame->slots[i];
+	}
+	frame->slot_count = kept;
+}
+
+static bool is_worth_keeping(const struct frame *frame, const struct arch *arch, struct symbol value)
+{
+	for (unsigned i = 0; i < frame->slot_count; i++)
+		if (symbol_equals(frame->slots[i].value, value))
+			return false;
+	if (value.kind != SYMBOL_SUM || value.base >= arch->register_count)
+		return value.kind == SYMBOL_LOADED;
+	/* A realigned frame keeps its way back in memory. */
+	if (value.base == arch->sp)
+		return frame->registers[arch->sp].base >= FIRST_ALIGNED_BASE && value.offset >= -128;
+	return !value.offset && arch->callee_saved >> value.base & 1;
+}
+
+void frame_store(struct frame *frame, const struct arch *arch, struct symbol address,
+		 struct symbol value, unsigned size)
+{
+	if (!is_on_stack(frame, arch, address))
+		return;
+	drop_slots(frame, address.base, address.offset, (int64_t)address.offset + size);
+	if (frame->slot_count < FRAME_SLOTS && is_worth_keeping(frame, arch, value))
+		frame->slots[frame->slot_count++] = (struct frame_slot){ address, value };
+}
+
+/* What the stack pointer has risen past is free for a signal handler or a callee to overwrite. */
+static void set_stack_pointer(struct frame *frame, const struct arch *arch, struct symbol new)
+{
+	struct symbol old = frame->registers[arch->sp];
+
+	frame->registers[arch->sp] = new;
+	if (new.kind != SYMBOL_SUM)
+		return;
+	if (old.kind != SYMBOL_SUM || old.base != new.base || old.offset < new.offset)
+		drop_slots(frame, new.base, INT64_MIN, new.offset);
+	if (new.base != arch->sp)
+		return;
+	for (unsigned i = frame->slot_count; i-- > 0;)
+		if (i < frame->slot_count && frame->slots[i].address.base >= FIRST_ALIGNED_BASE)
+			drop_slots(frame, frame->slots[i].address.base, INT64_MIN, INT64_MAX);
+}
+
+static struct symbol sum_of(struct symbol a, struct symbol b)
+{
+	/* The entries of a table in position-independent code count from its start. */
+	if (a.kind == SYMBOL_ENTRY || b.kind == SYMBOL_ENTRY) {
+		struct symbol entry = a.kind == SYMBOL_ENTRY ? a : b;
+		struct symbol start = a.kind == SYMBOL_ENTRY ? b : a;
+
+		return start.kind == SYMBOL_CONSTANT && start.offset == entry.offset ? entry : unknown;
+	}
+	return b.kind == SYMBOL_CONSTANT ? symbol_plus(a, b.offset) : unknown;
+}
+
+static struct symbol result_of(const struct frame *frame, const struct effect *effect,
+			       uint64_t address)
+{
+	struct symbol from = effect->from == NO_REGISTER ? (struct symbol){ .kind = SYMBOL_CONSTANT }
+							 : frame->registers[effect->from];
+
+	from = symbol_plus(from, effect->amount);
+	switch (effect->kind) {
+	case EFFECT_SUM:
+		return from;
+	case EFFECT_ADD:
+		return sum_of(frame->registers[effect->to], from);
+	case EFFECT_ALIGN:
+		return symbol_of_register(FIRST_ALIGNED_BASE + address % (UINT16_MAX - FIRST_ALIGNED_BASE));
+	case EFFECT_LOAD:
+		return frame_load(frame, from);
+	default:
+		return from.kind == SYMBOL_CONSTANT
+			       ? (struct symbol){ SYMBOL_ENTRY, effect->size, from.offset }
+			       : unknown;
+	}
+}
+
+static void run_effect(struct frame *frame, const struct arch *arch, const struct effect *effect,
+		       uint64_t address)
+{
+	if (effect->kind == EFFECT_COMPARE) {
+		frame->compared[0] = effect->to;
+		frame->compared[1] = effect->from;
+	} else if (effect->kind == EFFECT_STORE) {
+		frame_store(frame, arch, symbol_plus(frame->registers[effect->to], effect->amount),
+			    effect->from == NO_REGISTER ? unknown : frame->registers[effect->from],
+			    effect->size);
+	} else if (effect->to == arch->sp) {
+		set_stack_pointer(frame, arch, result_of(frame, effect, address));
+	} else {
+		frame->registers[effect->to] = result_of(frame, effect, address);
+	}
+}
+
+static bool starts_thread(const struct frame *frame, const struct arch *arch)
+{
+	struct clone_convention clone = idiom_clone(arch);
+	struct symbol number = frame->registers[clone.number], stack = frame->registers[clone.stack];
+
+	return number.kind == SYMBOL_CONSTANT &&
+	       (number.offset == clone.clone3 ||
+		(number.offset == clone.clone && !(stack.kind == SYMBOL_CONSTANT && !stack.offset)));
+}
+
+bool frame_run(struct frame *frame, const struct arch *arch, const struct instruction *instruction)
+{
+	uint32_t clobbers = instruction->clobbers;
+	struct symbol sp;
+
+	if (instruction->flow != FLOW_BRANCH)
+		frame->compared[0] = frame->compared[1] = NO_REGISTER;
+	frame->registers[SCRATCH_REGISTER] = unknown;
+	if (instruction->flow == FLOW_SYSTEM_CALL)
+		frame->may_be_new_thread = starts_thread(frame, arch);
+	else if (instruction->effect_count || clobbers || instruction->flow == FLOW_CALL)
+		frame->may_be_new_thread = false;
+	for (unsigned i = 0; i < instruction->effect_count; i++)
+		run_effect(frame, arch, &instruction->effects[i], instruction->address);
+	sp = frame->registers[arch->sp];
+	if (instruction->flow == FLOW_CALL) {
+		clobbers |= ~(arch->callee_saved | 1U << arch->sp);
+		if (sp.kind == SYMBOL_SUM)
+			drop_slots(frame, sp.base, INT64_MIN, sp.offset);
+	}
+	for (uint32_t left = clobbers; left; left &= left - 1)
+		frame->registers[__builtin_ctz(left)] = unknown;
+	return instruction->effect_count || clobbers;
+}
+
+void frame_take_branch(struct frame *frame, const struct arch *arch,
+		       const struct instruction *branch, bool is_taken)
+{
+	bool is_equal = branch->condition == (is_taken ? IF_EQUAL : IF_NOT_EQUAL);
+	unsigned a = frame->compared[0], b = frame->compared[1];
+
+	/* A loop that probes a large frame ends when the stack pointer reaches its goal. */
+	if (is_equal && (a == arch->sp || b == arch->sp)) {
+		struct symbol goal = frame->registers[a == arch->sp ? b : a];
+
+		if (goal.kind == SYMBOL_SUM && goal.base == arch->sp)
+			frame->registers[arch->sp] = goal;
+	}
+	if (frame->may_be_new_thread && (is_taken || branch->condition != IF_OTHER)) {
+		frame->may_be_new_thread = false;
+		frame->is_outermost |= is_equal;
+	}
+}
+
+bool frame_merge(struct frame *frame, const struct frame *other)
+{
+	uint8_t kept = 0;
+	bool changed = (frame->is_outermost && !other->is_outermost) ||
+		       (frame->may_be_new_thread && !other->may_be_new_thread);
+
+	frame->is_outermost &= other->is_outermost;
+	frame->may_be_new_thread &= other->may_be_new_thread;
+	frame->compared[0] = frame->compared[1] = NO_REGISTER;
+	for (unsigned number = 0; number < SCRATCH_REGISTER; number++) {
+		if (frame->registers[number].kind &&
+		    !symbol_equals(frame->registers[number], other->registers[number])) {
+			frame->registers[number] = unknown;
+			changed = true;
+		}
+	}
+	for (unsigned i = 0; i < frame->slot_count; i++)
+		if (symbol_equals(frame_load(other, frame->slots[i].address), frame->slots[i].value))
+			frame->slots[kept++] = frame->slots[i];
+	changed |= kept != frame->slot_count;
+	frame->slot_count = kept;
+	return changed;
+}

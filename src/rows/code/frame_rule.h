@@ -1,0 +1,20 @@
+/* Between rules and frames whose origin is a function's entry. */
+#pragma once
+
+#include "rows/code/frame.h"
+
+/* The rule at a function's first instruction. */
+struct rule rule_at_entry(const struct arch *arch);
+
+void frame_at_entry(struct frame *frame, const struct arch *arch);
+
+/* False for a rule of a kind that a frame cannot hold. */
+bool frame_of_rule(struct frame *frame, const struct arch *arch, const struct rule *rule);
+
+void frame_to_rule(const struct frame *frame, const struct arch *arch, struct rule *rule);
+
+/* How far the CFA is above the stack pointer. False if that is not known. */
+bool frame_height(const struct frame *frame, const struct arch *arch, int64_t *height);
+
+/* Whether the two cannot both describe one instruction. */
+bool frame_contradicts(const struct frame *frame, const struct arch *arch, const struct rule *rule);

@@ -1,0 +1,223 @@
+#include "rows/code/survey.h"
+
+#include <elf.h>
+
+#include "base/numbers.h"
+#include "rows/code/fatal.h"
+
+enum {
+	FUNCTION_ALIGNMENT = 16,
+	/* In more code than this, gaps that look like alignment are not worth reading the file for. */
+	THOROUGH_TEXT_BYTES = 8 << 20,
+	MOST_PASSES = 256,
+};
+
+/* An instruction that does not simply go on to the next, or the end of a gap. */
+struct transfer {
+	uint64_t address, target;
+	uint32_t next_at_target; /* The first transfer from `target` on, or ELSEWHERE. */
+	uint8_t flow, length;
+	bool is_fatal;
+	bool reaches_return;
+};
+
+#define ELSEWHERE UINT32_MAX
+
+struct transfers {
+	VECTOR(struct transfer) list;
+};
+
+void survey_deinit(struct survey *survey)
+{
+	text_deinit(&survey->text);
+	VECTOR_DEINIT(&survey->gaps);
+	map_deinit(&survey->fatal);
+	map_deinit(&survey->data);
+}
+
+static struct error *add_gap(struct survey *survey, uint64_t start, uint64_t end)
+{
+	bool aligns = end - start < FUNCTION_ALIGNMENT &&
+		      (end % FUNCTION_ALIGNMENT == 0 || end - start == 1);
+
+	if (start >= end || (aligns && survey->text.size > THOROUGH_TEXT_BYTES))
+		return NULL;
+	text_mark(&survey->text, start, end - start, MARK_OPEN);
+	return VECTOR_PUSH(&survey->gaps, (struct gap){ start, end });
+}
+
+static struct error *find_gaps(struct survey *survey)
+{
+	const struct row_set *known = survey->known;
+
+	VECTOR_EACH(stretch, &survey->text.stretches) {
+		size_t next = VECTOR_UPPER_BOUND(&known->rows, start, stretch->start);
+		uint64_t at = stretch->start;
+
+		for (next -= next > 0; next < known->rows.count && at < stretch->end; next++) {
+			TRY(add_gap(survey, at, MIN(known->rows.items[next].start, stretch->end)));
+			at = MAX(at, row_end(&known->rows.items[next]));
+		}
+		TRY(add_gap(survey, at, stretch->end));
+	}
+	return NULL;
+}
+
+static struct error *read_symbols(struct survey *survey)
+{
+	AUTO(elf_symbols) symbols = { 0 };
+	const struct elf_file *elf = survey->text.elf;
+
+	/* Symbols only help, and the namer will report their damage. */
+	error_destroy(elf_symbols_add_symtab(&symbols, elf));
+	error_destroy(elf_symbols_add_dynsym(&symbols, elf));
+	VECTOR_EACH(symbol, &symbols.list)
+		if ((symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC) &&
+		    text_marks(&survey->text, symbol->address) & MARK_OPEN &&
+		    !strstr(symbol->name, ".cold"))
+			text_mark(&survey->text, symbol->address, 1, MARK_ENTRY);
+	error_destroy(fatal_functions_find(elf, &symbols, &survey->fatal));
+	return NULL;
+}
+
+static bool is_fatal(struct survey *survey, const struct instruction *transfer)
+{
+	struct instruction stub = *transfer;
+
+	if (!transfer->is_indirect) {
+		if (map_find(&survey->fatal, transfer->target))
+			return true;
+		/* A PLT stub in a gap is read with the rest. This is for one that has CFI. */
+		if (transfer->flow == FLOW_RETURN || !survey->fatal.count ||
+		    text_marks(&survey->text, transfer->target) & MARK_OPEN ||
+		    !text_fetch(&survey->text, transfer->target, &stub))
+			return false;
+		for (int i = 0; i < 2 && stub.flow == FLOW_NEXT; i++)
+			if (!text_fetch(&survey->text, instruction_end(&stub), &stub))
+				return false;
+	}
+	return stub.is_indirect && map_find(&survey->fatal, stub.data);
+}
+
+/* Whether the instruction would swallow the start of a function, as the end of zero padding can. */
+static bool overlaps_entry(const struct survey *survey, const struct instruction *instruction)
+{
+	for (unsigned i = 1; i < instruction->length; i++)
+		if ((text_marks(&survey->text, instruction->address + i) & (MARK_OPEN | MARK_ENTRY)) !=
+		    MARK_OPEN)
+			return true;
+	return false;
+}
+
+static bool is_zero_fill(struct survey *survey, const struct instruction *instruction)
+{
+	struct bytes before = text_bytes(&survey->text, instruction->address - 1, 2);
+
+	return instruction->address % 2 && before.size == 2 && !before.data[1] &&
+	       (instruction->address + 1) % FUNCTION_ALIGNMENT == 0;
+}
+
+static struct error *sweep(struct survey *survey, struct gap gap, struct transfers *transfers)
+{
+	struct instruction instruction;
+
+	for (uint64_t at = gap.start; at < gap.end;) {
+		if (!text_fetch(&survey->text, at, &instruction) ||
+		    overlaps_entry(survey, &instruction) || is_zero_fill(survey, &instruction)) {
+			at++;
+			continue;
+		}
+		text_mark(&survey->text, at, 1, MARK_START);
+		if (instruction.data && text_marks(&survey->text, instruction.data) & MARK_OPEN)
+			text_mark(&survey->text, instruction.data, 1, MARK_NAMED);
+		else if (instruction.data)
+			TRY(map_put(&survey->data, instruction.data, NULL));
+		if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_SYSTEM_CALL &&
+		    !instruction.is_padding)
+			TRY(VECTOR_PUSH(&transfers->list,
+					(struct transfer){ at, instruction.target, ELSEWHERE,
+							   instruction.flow, instruction.length,
+							   .is_fatal = is_fatal(survey, &instruction) }));
+		at = instruction_end(&instruction);
+	}
+	return VECTOR_PUSH(&transfers->list,
+			   (struct transfer){ gap.end, 0, ELSEWHERE, .flow = FLOW_RETURN });
+}
+
+static void mark_targets(struct survey *survey, struct transfers *transfers)
+{
+	VECTOR_EACH(transfer, &transfers->list) {
+		unsigned marks = transfer->target ? text_marks(&survey->text, transfer->target) : 0;
+
+		if (!(marks & MARK_OPEN))
+			continue;
+		if (transfer->flow != FLOW_CALL)
+			text_mark(&survey->text, transfer->target, 1, MARK_HEAD);
+		else if (marks & MARK_START)
+			text_mark(&survey->text, transfer->target, 1, MARK_ENTRY);
+		transfer->next_at_target =
+			(uint32_t)VECTOR_UPPER_BOUND(&transfers->list, address, transfer->target - 1);
+	}
+	/* No call returns into another function. */
+	VECTOR_EACH(call, &transfers->list) {
+		uint64_t next = call->address + call->length;
+
+		if (call->flow == FLOW_CALL)
+			call->is_fatal |=
+				(text_marks(&survey->text, text_skip_padding(&survey->text, next, MARK_ENTRY)) &
+				 (MARK_OPEN | MARK_ENTRY)) != MARK_OPEN;
+	}
+}
+
+static bool target_returns(const struct transfers *transfers, const struct transfer *transfer)
+{
+	return !transfer->is_fatal && (transfer->next_at_target >= transfers->list.count ||
+				       transfers->list.items[transfer->next_at_target].reaches_return);
+}
+
+/* One pass of finding from where a return can be reached. Gives whether it found more. */
+static bool spread_returns(struct transfers *transfers)
+{
+	bool from_next = true, has_spread = false;
+
+	for (size_t i = transfers->list.count; i-- > 0;) {
+		struct transfer *transfer = &transfers->list.items[i];
+		bool reaches = transfer->flow != FLOW_STOP && target_returns(transfers, transfer);
+
+		if (transfer->flow == FLOW_CALL)
+			reaches &= from_next;
+		else if (transfer->flow == FLOW_BRANCH)
+			reaches |= from_next;
+		has_spread |= reaches != transfer->reaches_return;
+		from_next = transfer->reaches_return = reaches;
+	}
+	return has_spread;
+}
+
+static struct error *read_gaps(struct survey *survey, struct transfers *transfers)
+{
+	int passes = 0;
+
+	VECTOR_EACH(gap, &survey->gaps)
+		TRY(sweep(survey, *gap, transfers));
+	mark_targets(survey, transfers);
+	while (passes < MOST_PASSES && spread_returns(transfers))
+		passes++;
+	VECTOR_EACH(call, &transfers->list)
+		if (call->flow == FLOW_CALL &&
+		    (call->is_fatal || (passes < MOST_PASSES && !target_returns(transfers, call))))
+			text_mark(&survey->text, call->address, 1, MARK_STOPS);
+	return NULL;
+}
+
+struct error *survey_init(struct survey *survey, const struct elf_file *elf,
+			  const struct row_set *known)
+{
+	AUTO_VECTOR struct transfers transfers = { 0 };
+
+	survey->known = known;
+	TRY(text_init(&survey->text, elf));
+	TRY(find_gaps(survey));
+	TRY(read_symbols(survey));
+	return read_gaps(survey, &transfers);
+}

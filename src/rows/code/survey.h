@@ -1,0 +1,23 @@
+/* A first reading of the uncovered code, straight through: what jumps where, and what returns. */
+#pragma once
+
+#include "base/map.h"
+#include "rows/code/text.h"
+#include "rows/rows.h"
+
+struct gap {
+	uint64_t start, end;
+};
+
+struct survey {
+	struct text text;
+	const struct row_set *known;
+	VECTOR(struct gap) gaps; /* Sorted. Their bytes have MARK_OPEN. */
+	struct map fatal;	 /* The functions and GOT slots of fatal.h. */
+	struct map data;	 /* Addresses that instructions name. A jump table ends at the next. */
+};
+
+/* Sets every mark but MARK_DONE. `known` must outlive the survey. */
+MUST_CHECK struct error *survey_init(struct survey *survey, const struct elf_file *elf,
+				     const struct row_set *known);
+void survey_deinit(struct survey *survey);

@@ -1,0 +1,395 @@
+#include "rows/code/trace.h"
+
+#include "arch/idioms.h"
+#include "base/numbers.h"
+#include "rows/code/frame_rule.h"
+#include "rows/code/lookahead.h"
+
+enum { MOST_TABLE_ENTRIES = 1 << 14, TABLE_CHUNK = 512, MOST_ATTEMPTS = 16, CALL_ALIGNMENT = 16 };
+
+struct trace_block {
+	uint64_t address;
+	uint64_t call; /* The one that it is reached from by returning, or 0. */
+	bool is_queued;
+	struct frame frame;
+};
+
+/* One attempt at a trace. */
+struct run {
+	struct tracer *tracer;
+	struct text *text;
+	const struct arch *arch;
+	enum trace_basis basis;
+	bool doubts_every_call;
+	VECTOR(uint32_t) queue, queue_after_calls;
+	VECTOR(uint64_t) disputes;
+	bool must_restart;   /* A call was found not to return. */
+	bool is_inconsistent; /* Paths disagree, or a return is not from the top of the frame. */
+	bool is_implausible; /* It would be odd for a function that starts here. */
+	bool has_dispatcher;
+};
+
+static void run_deinit(struct run *run)
+{
+	VECTOR_DEINIT(&run->queue);
+	VECTOR_DEINIT(&run->queue_after_calls);
+	VECTOR_DEINIT(&run->disputes);
+}
+
+void tracer_deinit(struct tracer *tracer)
+{
+	row_set_deinit(&tracer->disputed);
+	map_deinit(&tracer->rule_at);
+	VECTOR_DEINIT(&tracer->dispatchers);
+	VECTOR_DEINIT(&tracer->blocks);
+	map_deinit(&tracer->block_at);
+}
+
+static bool fetch(void *context, uint64_t address, struct instruction *instruction)
+{
+	struct tracer *tracer = context;
+
+	if (!tracer->budget)
+		return false;
+	tracer->budget--;
+	return text_fetch(&tracer->survey->text, address, instruction);
+}
+
+static bool known_rule(void *context, uint64_t address, struct rule *rule)
+{
+	struct tracer *tracer = context;
+	struct survey *survey = tracer->survey;
+	const struct arch *arch = survey->text.elf->arch;
+	unsigned marks = text_marks(&survey->text, address);
+	const struct map_entry *block = marks & MARK_DONE ? map_find(&tracer->rule_at, address) : NULL;
+	const struct row *row = marks & MARK_OPEN ? NULL : row_set_find(survey->known, address);
+	int32_t in_plt = idiom_plt_header(arch, text_bytes(&survey->text, address, LONGEST_IDIOM));
+
+	if (block || row) {
+		*rule = block ? *row_set_rule(tracer->rows, (uint32_t)block->number)
+			      : *row_set_rule(survey->known, row->rule);
+		/* Jumps go to the start of a PLT stub, where the plain offset holds. */
+		if (rule->cfa.kind == CFA_PLT && address % 16 == 0)
+			rule->cfa = (struct cfa_rule){ CFA_SUM, rule->cfa.base, .offset = rule->cfa.offset };
+	} else if (in_plt || marks & MARK_ENTRY) {
+		*rule = rule_at_entry(arch);
+		rule->cfa.offset = in_plt ?: rule->cfa.offset;
+	}
+	return block || row || in_plt || marks & MARK_ENTRY;
+}
+
+static bool never_returns(void *context, const struct instruction *call)
+{
+	return text_marks(&((struct tracer *)context)->survey->text, call->address) & MARK_STOPS;
+}
+
+bool tracer_look_ahead(struct tracer *tracer, uint64_t address, struct rule *rule)
+{
+	const struct lookahead_code code = { tracer->survey->text.elf->arch, fetch, known_rule,
+					     never_returns, tracer };
+
+	return lookahead_find_rule(&code, address, rule);
+}
+
+static bool is_finished(const struct run *run, unsigned marks)
+{
+	return marks & MARK_DONE && run->basis != TRACE_DISPUTE;
+}
+
+/* Notes how a frame compares with the code that it arrives in, which is not this trace's. */
+static struct error *leave(struct run *run, uint64_t address, const struct frame *frame)
+{
+	struct rule there;
+
+	if (!known_rule(run->tracer, address, &there) || !frame_contradicts(frame, run->arch, &there))
+		return NULL;
+	run->is_inconsistent = true;
+	if ((text_marks(run->text, address) & (MARK_DONE | MARK_ENTRY)) != MARK_DONE)
+		return NULL;
+	return VECTOR_PUSH(&run->disputes, address);
+}
+
+static bool heights_differ(const struct run *run, const struct frame *a, const struct frame *b)
+{
+	struct rule rule;
+	int64_t first, second;
+
+	if (!frame_height(a, run->arch, &first) || !frame_height(b, run->arch, &second) ||
+	    first == second)
+		return false;
+	/* With a frame pointer, they may. */
+	frame_to_rule(a, run->arch, &rule);
+	return rule.cfa.base == run->arch->sp || frame_contradicts(b, run->arch, &rule) ||
+	       !symbol_equals(a->registers[rule.cfa.base], b->registers[rule.cfa.base]);
+}
+
+static struct error *enqueue(struct run *run, uint32_t index, bool is_after_call)
+{
+	run->tracer->blocks.items[index].is_queued = true;
+	return is_after_call ? VECTOR_PUSH(&run->queue_after_calls, index)
+			     : VECTOR_PUSH(&run->queue, index);
+}
+
+/* Control reaches `address`, by the return of `call` if that is not 0. */
+static struct error *arrive(struct run *run, uint64_t address, const struct frame *frame,
+			    uint64_t call)
+{
+	struct tracer *tracer = run->tracer;
+	unsigned marks = text_marks(run->text, address);
+	struct trace_block *block;
+	struct map_entry *entry;
+
+	if (!(marks & MARK_OPEN) || is_finished(run, marks) ||
+	    (marks & MARK_ENTRY && tracer->blocks.count))
+		return leave(run, address, frame);
+	TRY(map_enter(&tracer->block_at, address, &entry));
+	if (!entry->number) {
+		TRY(VECTOR_PUSH(&tracer->blocks, (struct trace_block){ address, call, .frame = *frame }));
+		entry->number = tracer->blocks.count;
+		text_mark(run->text, address, 1, MARK_HEAD);
+		return enqueue(run, (uint32_t)entry->number - 1, call);
+	}
+	block = &tracer->blocks.items[entry->number - 1];
+	if (heights_differ(run, &block->frame, frame)) {
+		/* Of the two ways here, a call's return is the one that may never happen. */
+		if (call || block->call) {
+			text_mark(run->text, call ?: block->call, 1, MARK_STOPS);
+			run->must_restart |= !call;
+			return NULL;
+		}
+		run->is_inconsistent = true;
+	}
+	if (!frame_merge(&block->frame, frame) || block->is_queued)
+		return NULL;
+	return enqueue(run, (uint32_t)entry->number - 1, false);
+}
+
+/* A table's length is in no one place. It ends at the next data, or at what is not a target. */
+static struct error *follow_table(struct run *run, struct symbol table, const struct frame *frame,
+				  bool *is_found)
+{
+	uint64_t start = (uint64_t)(int64_t)table.offset, size = table.base;
+
+	for (uint64_t at = start; at - start < MOST_TABLE_ENTRIES * size;) {
+		AUTO(elf_data) chunk = { 0 };
+		struct reader reader;
+
+		error_destroy(elf_read_address(run->text->elf, at, TABLE_CHUNK, &chunk));
+		if (chunk.size < size)
+			return NULL;
+		for (reader = reader_of(elf_data_bytes(&chunk), "table"); reader_left(&reader) >= size;
+		     at += size) {
+			uint64_t target = (uint64_t)reader_signed(&reader, size) + (size == 4 ? start : 0);
+
+			if ((at != start && map_find(&run->tracer->survey->data, at)) ||
+			    !(text_marks(run->text, target) & MARK_START) || !run->tracer->budget)
+				return NULL;
+			run->tracer->budget--;
+			*is_found = true;
+			/* Unused cases point just past the function, or at whatever is there. */
+			if (text_skip_padding(run->text, target, MARK_ENTRY) == target &&
+			    !(text_marks(run->text, target) & (MARK_ENTRY | MARK_DONE)))
+				TRY(arrive(run, target, frame, 0));
+		}
+	}
+	return NULL;
+}
+
+static bool is_at_top(const struct run *run, const struct frame *frame)
+{
+	struct rule entry = rule_at_entry(run->arch);
+
+	return !frame_contradicts(frame, run->arch, &entry);
+}
+
+static struct error *follow_indirect_jump(struct run *run, const struct frame *frame)
+{
+	bool is_found = false;
+
+	if (frame->registers[SCRATCH_REGISTER].kind == SYMBOL_ENTRY)
+		TRY(follow_table(run, frame->registers[SCRATCH_REGISTER], frame, &is_found));
+	run->has_dispatcher |= !is_found && !is_at_top(run, frame);
+	return NULL;
+}
+
+/* Whether what follows a call is code of another frame. */
+static bool call_stops(struct run *run, const struct instruction *call, const struct frame *frame)
+{
+	uint64_t next = text_skip_padding(run->text, instruction_end(call), MARK_ENTRY | MARK_DONE);
+	unsigned marks = text_marks(run->text, next);
+	struct rule there;
+
+	if (text_marks(run->text, call->address) & MARK_STOPS)
+		return true;
+	if ((!run->doubts_every_call && next == instruction_end(call) &&
+	     !(marks & (MARK_NAMED | MARK_DONE))) ||
+	    !tracer_look_ahead(run->tracer, next, &there) ||
+	    !frame_contradicts(frame, run->arch, &there))
+		return false;
+	text_mark(run->text, call->address, 1, MARK_STOPS);
+	return true;
+}
+
+static struct error *follow_branch(struct run *run, const struct instruction *branch,
+				   struct frame *frame)
+{
+	struct frame taken = *frame;
+
+	frame_take_branch(&taken, run->arch, branch, true);
+	frame_take_branch(frame, run->arch, branch, false);
+	return arrive(run, branch->target, &taken, 0);
+}
+
+static bool ends_block(const struct run *run, uint64_t address)
+{
+	unsigned marks = text_marks(run->text, address);
+
+	return !(marks & MARK_OPEN) || marks & (MARK_HEAD | MARK_ENTRY) || is_finished(run, marks);
+}
+
+static void check_height(struct run *run, const struct instruction *instruction,
+			 const struct frame *frame)
+{
+	int64_t height;
+
+	if (instruction->flow == FLOW_RETURN && !is_at_top(run, frame))
+		run->is_inconsistent = true;
+	if (frame_height(frame, run->arch, &height) &&
+	    (height < 8 || (instruction->flow == FLOW_CALL && height % CALL_ALIGNMENT)))
+		run->is_implausible = true;
+}
+
+static struct error *run_block(struct run *run, uint64_t address, struct frame frame)
+{
+	struct instruction instruction;
+	uint64_t call = 0;
+
+	do {
+		if (!fetch(run->tracer, address, &instruction)) {
+			run->is_implausible = true;
+			return NULL;
+		}
+		frame_run(&frame, run->arch, &instruction);
+		check_height(run, &instruction, &frame);
+		if (instruction.flow == FLOW_JUMP)
+			return instruction.is_indirect ? follow_indirect_jump(run, &frame)
+						       : arrive(run, instruction.target, &frame, 0);
+		if (!instruction_falls_through(&instruction) ||
+		    (instruction.flow == FLOW_CALL && call_stops(run, &instruction, &frame)))
+			return NULL;
+		if (instruction.flow == FLOW_BRANCH)
+			TRY(follow_branch(run, &instruction, &frame));
+		if (!instruction.is_padding)
+			call = instruction.flow == FLOW_CALL ? address : 0;
+		address = instruction_end(&instruction);
+	} while (!ends_block(run, address));
+	return arrive(run, address, &frame, call);
+}
+
+static struct error *attempt(struct run *run, uint64_t address, const struct frame *frame)
+{
+	struct tracer *tracer = run->tracer;
+
+	tracer->blocks.count = run->queue.count = run->queue_after_calls.count = 0;
+	run->disputes.count = 0;
+	map_deinit(&tracer->block_at);
+	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher = false;
+	TRY(arrive(run, address, frame, 0));
+	while (!run->must_restart && run->queue.count + run->queue_after_calls.count) {
+		uint32_t index = run->queue.count
+					 ? run->queue.items[--run->queue.count]
+					 : run->queue_after_calls.items[--run->queue_after_calls.count];
+		struct trace_block *block = &tracer->blocks.items[index];
+
+		block->is_queued = false;
+		TRY(run_block(run, block->address, block->frame));
+	}
+	return NULL;
+}
+
+static struct error *add_rows(struct run *run, struct row_set *rows, struct trace_block *block)
+{
+	bool starts_function = text_marks(run->text, block->address) & MARK_ENTRY, is_stale = true;
+	uint64_t address = block->address;
+	struct instruction instruction;
+	struct rule rule, last = { 0 };
+	uint32_t number = 0;
+
+	while (text_fetch(run->text, address, &instruction)) {
+		bool is_last = !instruction_falls_through(&instruction) ||
+			       text_marks(run->text, address) & MARK_STOPS;
+		uint64_t end = instruction_end(&instruction);
+
+		if (is_stale) {
+			frame_to_rule(&block->frame, run->arch, &rule);
+			if (memcmp(&rule, &last, sizeof rule) != 0)
+				TRY(intern_add(&rows->rules, &rule, sizeof rule, &number));
+			last = rule;
+		}
+		if (address == block->address && run->basis != TRACE_DISPUTE) {
+			struct map_entry *entry;
+
+			TRY(map_enter(&run->tracer->rule_at, address, &entry));
+			entry->number = number;
+		}
+		/* Padding never runs, and to cover it makes for fewer rows. */
+		if (is_last)
+			end = text_skip_padding(run->text, end, MARK_HEAD | MARK_ENTRY | MARK_DONE);
+		TRY(row_set_append(rows, address, (uint32_t)(end - address), number,
+				   starts_function && address == block->address));
+		text_mark(run->text, address, end - address, MARK_DONE);
+		is_stale = frame_run(&block->frame, run->arch, &instruction);
+		if (instruction.flow == FLOW_BRANCH) {
+			frame_take_branch(&block->frame, run->arch, &instruction, false);
+			is_stale = true;
+		}
+		if (is_last || ends_block(run, address = end))
+			break;
+	}
+	return NULL;
+}
+
+static int by_address(const void *left, const void *right)
+{
+	return COMPARE(((const struct trace_block *)left)->address,
+		       ((const struct trace_block *)right)->address);
+}
+
+static struct error *finish(struct run *run, uint64_t address)
+{
+	struct tracer *tracer = run->tracer;
+	struct frame lost;
+
+	if (run->basis == TRACE_GUESS)
+		text_mark(run->text, address, 1, MARK_ENTRY);
+	VECTOR_SORT(&tracer->blocks, by_address);
+	VECTOR_EACH(block, &tracer->blocks)
+		TRY(add_rows(run, run->basis == TRACE_DISPUTE ? &tracer->disputed : tracer->rows, block));
+	if (run->has_dispatcher)
+		TRY(VECTOR_PUSH(&tracer->dispatchers,
+				(struct gap){ address, tracer->blocks.items[tracer->blocks.count - 1].address }));
+	frame_at_origin(&lost, run->arch);
+	if (run->basis == TRACE_CERTAIN)
+		VECTOR_EACH(disputed, &run->disputes)
+			TRY(trace(tracer, *disputed, &lost, TRACE_DISPUTE));
+	return NULL;
+}
+
+struct error *trace(struct tracer *tracer, uint64_t address, const struct frame *frame,
+		    enum trace_basis basis)
+{
+	AUTO(run) run = { tracer, &tracer->survey->text, tracer->survey->text.elf->arch,
+			  .basis = basis };
+
+	for (int attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
+		TRY(attempt(&run, address, frame));
+		if (!run.must_restart && (!run.is_inconsistent || run.doubts_every_call))
+			break;
+		run.doubts_every_call |= !run.must_restart;
+	}
+	/* An unfinished trace has not merged all its paths, so its frames may claim too much. */
+	if (run.must_restart || !tracer->budget || !tracer->blocks.count ||
+	    (basis == TRACE_GUESS && (run.is_inconsistent || run.is_implausible)))
+		return NULL;
+	return finish(&run, address);
+}
