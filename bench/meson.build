@@ -1,7 +1,9 @@
 # bench/run builds these as it needs them.
 
-executable('make_table', 'programs/make_table.c', c_args: strict, build_by_default: false,
-  dependencies: core_dependency)
+foreach name : ['derived_rows', 'make_table']
+  executable(name, 'programs' / name + '.c', c_args: strict, build_by_default: false,
+    dependencies: core_dependency)
+endforeach
 
 foreach name, flags : {
   'chain': ['-fomit-frame-pointer'],

@@ -74,8 +74,7 @@ WALK_FUNCTION int general_find_value(struct walk *walk, uint64_t number)
 			return WALK_GOING;
 		if (is_pc)
 			return OUTCOME_BAD_RULE;
-		return NATIVE_CALLEE_SAVED >> number & 1 ? walk_register(walk, number)
-							 : OUTCOME_NO_REGISTER;
+		return walk_register(walk, number);
 	case VALUE_LOAD:
 	case VALUE_SUM:
 		walk->value = walk->cfa;

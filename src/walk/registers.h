@@ -82,7 +82,7 @@ WALK_FUNCTION int walk_settle(struct walk *walk)
 		env_loop(walk, (uint32_t)(walk->count - walk->settled), settle_frame);
 		walk->settled = walk->count;
 		walk->at.exact = false;
-		walk->at.known &= NATIVE_CALLEE_SAVED & ~(1U << NATIVE_FP);
+		walk->at.known &= ~(1U << NATIVE_FP);
 		walk->at.known |= 1U << NATIVE_SP;
 		if (walk->at.registers[NATIVE_FP])
 			walk->at.known |= 1U << NATIVE_FP;

@@ -235,6 +235,18 @@ SCENE(lost_registers_are_not_used)
 	assert_walk(scene, "5* 4 lost_register");
 }
 
+SCENE(a_caller_can_rely_on_a_register_that_its_callees_leave_alone)
+{
+	define(scene, 1, based_on(NATIVE_SP, 8));
+	define(scene, 2, saving(based_on(NATIVE_SP, 16), RBX, -128));
+	define(scene, 3, based_on(RDI, 8));
+	scene->start.registers[RDI] = STACK + 64;
+	put(scene, 0, returns_to(2));
+	put(scene, 16, returns_to(3));
+	put(scene, 64, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 2 3 0 whole");
+}
+
 SCENE(a_return_address_can_be_in_a_register)
 {
 	struct rule vfork = based_on(NATIVE_SP, 0);
@@ -476,6 +488,9 @@ int main(void)
 			scene_destroy),
 		cmocka_unit_test_setup_teardown(lost_registers_are_not_used, scene_create,
 						scene_destroy),
+		cmocka_unit_test_setup_teardown(
+			a_caller_can_rely_on_a_register_that_its_callees_leave_alone, scene_create,
+			scene_destroy),
 		cmocka_unit_test_setup_teardown(a_return_address_can_be_in_a_register, scene_create,
 						scene_destroy),
 		cmocka_unit_test_setup_teardown(a_cfa_can_be_loaded_or_computed, scene_create,

@@ -53,6 +53,12 @@ static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
 	return frame->cs == 0x23;
 }
 
+/* The call is the signal trampoline's last instruction, so the saved PC lies past its rule. */
+static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *frame)
+{
+	return frame->orig_rax == 15;
+}
+
 static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
 {
 	return address >> 63;

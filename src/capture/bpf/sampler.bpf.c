@@ -88,6 +88,7 @@ static __always_inline uint32_t take_stack(struct sample_context *context, struc
 			return OUTCOME_UNSAFE_KERNEL;
 	}
 	walk_position_of(frame, &walk->at);
+	walk->at.frame -= native_is_in_sigreturn(frame);
 	if (native_is_32_bit(frame)) {
 		walk_push(walk, 0, SOURCE_CFI);
 		walk->sources = 0;

@@ -121,7 +121,7 @@ static struct symbol result_of(const struct frame *frame, const struct effect *e
 	case EFFECT_ADD:
 		return sum_of(frame->registers[effect->to], from);
 	case EFFECT_ALIGN:
-		return symbol_of_register(FIRST_ALIGNED_BASE + address % (UINT16_MAX - FIRST_ALIGNED_BASE));
+		return symbol_of_register(FIRST_ALIGNED_BASE + (unsigned)address % (UINT16_MAX - FIRST_ALIGNED_BASE));
 	case EFFECT_LOAD:
 		return frame_load(frame, from);
 	default:

@@ -10,6 +10,7 @@ enum {
 	/* In more code than this, gaps that look like alignment are not worth reading the file for. */
 	THOROUGH_TEXT_BYTES = 8 << 20,
 	MOST_PASSES = 256,
+	WEIGHT_OF_A_RETURN = 4,
 };
 
 /* An instruction that does not simply go on to the next, or the end of a gap. */
@@ -19,6 +20,7 @@ struct transfer {
 	uint8_t flow, length;
 	bool is_fatal;
 	bool reaches_return;
+	uint64_t callee; /* The target, or the slot that holds it. */
 };
 
 #define ELSEWHERE UINT32_MAX
@@ -137,7 +139,7 @@ static struct error *sweep(struct survey *survey, struct gap gap, struct transfe
 			TRY(VECTOR_PUSH(&transfers->list,
 					(struct transfer){ at, instruction.target, ELSEWHERE,
 							   instruction.flow, instruction.length,
-							   .is_fatal = is_fatal(survey, &instruction) }));
+							   .is_fatal = is_fatal(survey, &instruction), .callee = instruction.target ?: instruction.data }));
 		at = instruction_end(&instruction);
 	}
 	return VECTOR_PUSH(&transfers->list,
@@ -167,6 +169,39 @@ static void mark_targets(struct survey *survey, struct transfers *transfers)
 				(text_marks(&survey->text, text_skip_padding(&survey->text, next, MARK_ENTRY)) &
 				 (MARK_OPEN | MARK_ENTRY)) != MARK_OPEN;
 	}
+}
+
+/* Whether the code after a call could be there for some other reason than that it returns. */
+static bool needs_no_return(struct survey *survey, const struct transfer *call)
+{
+	uint64_t next = call->address + call->length;
+
+	return call->is_fatal || text_marks(&survey->text, next) & MARK_HEAD ||
+	       text_skip_padding(&survey->text, next, 0) != next;
+}
+
+/*
+ * If hardly any call of a function needs it to return, it most likely never does. To be wrong about
+ * that costs little, since what follows those calls is reached in other ways.
+ */
+static struct error *mark_unneeded_returns(struct survey *survey, const struct transfers *transfers)
+{
+	AUTO(map) balances = { 0 };
+	struct map_entry *balance;
+
+	VECTOR_EACH(call, &transfers->list) {
+		if (call->flow != FLOW_CALL || !call->callee)
+			continue;
+		TRY(map_enter(&balances, call->callee, &balance));
+		balance->number += needs_no_return(survey, call) ? 1 : (uint64_t)-WEIGHT_OF_A_RETURN;
+	}
+	VECTOR_EACH(call, &transfers->list) {
+		balance = call->flow == FLOW_CALL ? map_find(&balances, call->callee) : NULL;
+		if (balance && (int64_t)balance->number >= WEIGHT_OF_A_RETURN &&
+		    needs_no_return(survey, call))
+			text_mark(&survey->text, call->address, 1, MARK_STOPS);
+	}
+	return NULL;
 }
 
 static bool target_returns(const struct transfers *transfers, const struct transfer *transfer)
@@ -207,7 +242,7 @@ static struct error *read_gaps(struct survey *survey, struct transfers *transfer
 		if (call->flow == FLOW_CALL &&
 		    (call->is_fatal || (passes < MOST_PASSES && !target_returns(transfers, call))))
 			text_mark(&survey->text, call->address, 1, MARK_STOPS);
-	return NULL;
+	return mark_unneeded_returns(survey, transfers);
 }
 
 struct error *survey_init(struct survey *survey, const struct elf_file *elf,

@@ -164,6 +164,14 @@ static struct error *arrive(struct run *run, uint64_t address, const struct fram
 	return enqueue(run, (uint32_t)entry->number - 1, false);
 }
 
+static bool is_another_frame(struct run *run, uint64_t address, const struct frame *frame)
+{
+	struct rule there;
+
+	return tracer_look_ahead(run->tracer, address, &there) &&
+	       frame_contradicts(frame, run->arch, &there);
+}
+
 /* A table's length is in no one place. It ends at the next data, or at what is not a target. */
 static struct error *follow_table(struct run *run, struct symbol table, const struct frame *frame,
 				  bool *is_found)
@@ -182,7 +190,8 @@ static struct error *follow_table(struct run *run, struct symbol table, const st
 			uint64_t target = (uint64_t)reader_signed(&reader, size) + (size == 4 ? start : 0);
 
 			if ((at != start && map_find(&run->tracer->survey->data, at)) ||
-			    !(text_marks(run->text, target) & MARK_START) || !run->tracer->budget)
+			    !(text_marks(run->text, target) & MARK_START) || !run->tracer->budget ||
+			    (size == 8 && !map_find(&run->tracer->block_at, target) && is_another_frame(run, target, frame)))
 				return NULL;
 			run->tracer->budget--;
 			*is_found = true;
@@ -217,14 +226,12 @@ static bool call_stops(struct run *run, const struct instruction *call, const st
 {
 	uint64_t next = text_skip_padding(run->text, instruction_end(call), MARK_ENTRY | MARK_DONE);
 	unsigned marks = text_marks(run->text, next);
-	struct rule there;
 
 	if (text_marks(run->text, call->address) & MARK_STOPS)
 		return true;
 	if ((!run->doubts_every_call && next == instruction_end(call) &&
 	     !(marks & (MARK_NAMED | MARK_DONE))) ||
-	    !tracer_look_ahead(run->tracer, next, &there) ||
-	    !frame_contradicts(frame, run->arch, &there))
+	    !is_another_frame(run, next, frame))
 		return false;
 	text_mark(run->text, call->address, 1, MARK_STOPS);
 	return true;
