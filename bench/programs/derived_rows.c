@@ -44,9 +44,11 @@ static struct error *compare(const char *path, bool lists)
 		/* A signal trampoline's FDE begins one byte early. */
 		if (row->starts_function || at < row->start)
 			at = row->start + !!(reference->flags & RULE_SIGNAL);
-		for (; at < row_end(row) && text_fetch(&text, at, &instruction); at += instruction.length) {
+		for (; at < row_end(row) && text_fetch(&text, at, &instruction);
+		     at += instruction.length) {
 			const struct row *found = row_set_find(&derived, at);
-			const struct rule *rule = found ? row_set_rule(&derived, found->rule) : NULL;
+			const struct rule *rule =
+				found ? row_set_rule(&derived, found->rule) : NULL;
 			enum agreement agreement = RULES_ONE_IS_SILENT;
 
 			if (instruction.is_padding)
@@ -61,7 +63,8 @@ static struct error *compare(const char *path, bool lists)
 	}
 	printf("{\"agree\": %" PRIu64 ", \"silent\": %" PRIu64 ", \"contradict\": %" PRIu64
 	       ", \"code_bytes\": %" PRIu64 ", \"nanoseconds\": %" PRIu64 "}\n",
-	       counts[RULES_AGREE], counts[RULES_ONE_IS_SILENT], counts[RULES_CONTRADICT], text.size, time);
+	       counts[RULES_AGREE], counts[RULES_ONE_IS_SILENT], counts[RULES_CONTRADICT],
+	       text.size, time);
 	return NULL;
 }
 

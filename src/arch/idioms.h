@@ -4,7 +4,9 @@
 #include "arch/arch.h"
 #include "base/reader.h"
 
-enum { LONGEST_IDIOM = 24 };
+enum {
+	LONGEST_IDIOM = 24
+};
 
 /* Whether `code` begins as a process's first instructions do. */
 bool idiom_is_entry_stub(const struct arch *arch, struct bytes code);
@@ -12,7 +14,8 @@ bool idiom_is_entry_stub(const struct arch *arch, struct bytes code);
 /* The length of the rt_sigreturn trampoline that `code` begins with, or 0. */
 size_t idiom_signal_trampoline(const struct arch *arch, struct bytes code);
 
-/* Where a signal frame keeps a register, or for `register_count` the PC, from the trampoline's SP. */
+/* Where a signal frame keeps a register, or for `register_count` the PC, from the trampoline's SP.
+ */
 int32_t idiom_signal_slot(const struct arch *arch, unsigned number);
 
 /*

@@ -20,7 +20,11 @@ enum flow {
 	FLOW_STOP, /* A trap. */
 };
 
-enum condition { IF_OTHER, IF_EQUAL, IF_NOT_EQUAL };
+enum condition {
+	IF_OTHER,
+	IF_EQUAL,
+	IF_NOT_EQUAL
+};
 
 enum effect_kind {
 	EFFECT_SUM,	   /* to = from + amount; with no `from`, a constant */
@@ -39,8 +43,8 @@ struct effect {
 
 struct instruction {
 	uint64_t address;
-	uint64_t target;   /* Of a direct jump, branch or call. */
-	uint64_t data;	   /* A fixed address that it names, such as an indirect call's slot; or 0. */
+	uint64_t target; /* Of a direct jump, branch or call. */
+	uint64_t data;	 /* A fixed address that it names, such as an indirect call's slot; or 0. */
 	uint32_t clobbers; /* A bit for each register that it changes in some other way. */
 	uint8_t length, flow, condition;
 	bool is_indirect;

@@ -18,6 +18,13 @@ static bool find_code(void *context, uint64_t address, struct walk_code *code)
 	return code_find_for_walk(&finishing->view, address, code);
 }
 
+static size_t read_code(void *context, uint64_t address, void *into, size_t size)
+{
+	const struct finishing *finishing = context;
+
+	return code_read(&finishing->view, address, into, size);
+}
+
 static const struct stack_piece *piece_at(const struct sample *sample, uint64_t address)
 {
 	for (size_t i = 0; i < sample->piece_count; i++)
@@ -48,6 +55,7 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 	struct walk_target target = {
 		.find_code = find_code,
 		.read = read_captured,
+		.read_code = read_code,
 		.context = finishing,
 		.salt = finishing->view.process->salt,
 		.lacks_red_zone = sample->lacks_red_zone,

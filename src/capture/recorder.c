@@ -24,8 +24,10 @@ struct recorder {
 	uint64_t started_at, stopped_at, swept_at;
 };
 
-static void release_table(struct recorder *recorder, struct image *image)
+static void release_table(void *context, struct image *image)
 {
+	struct recorder *recorder = context;
+
 	if (recorder->engine && recorder->engine->methods->release_table)
 		recorder->engine->methods->release_table(recorder->engine, image);
 	table_deinit(&image->table);
@@ -95,6 +97,7 @@ static struct error *set_up(struct recorder *recorder)
 	raise_descriptor_limit();
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
+							     .release_table = release_table,
 							     .context = recorder };
 	setting.epoll_fd = recorder->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (recorder->epoll_fd < 0)

@@ -107,13 +107,35 @@ bool code_find_for_walk(const struct process_view *view, uint64_t address, struc
 	place.mapping->is_cached = true;
 	*code = (struct walk_code){ .region = { .start = address, .size = 1 } };
 	if (place.image)
-		code->table = image_table(&view->table->files.images, place.image);
+		code->table = image_table(&view->table->files.images, place.image,
+					  address - place.part.bias);
 	if (!code->table) {
 		code->region.table = mapping_is_anonymous_code(place.mapping) ? REGION_ANONYMOUS
 									      : REGION_NO_FILE;
 		return true;
 	}
 	code->bias = place.part.bias;
-	code->region = table_region(code->table, address, place.part.end, place.part.bias);
+	/* Just this address: another may need a fuller table. */
+	code->region = table_region(code->table, address, address + 1, place.part.bias);
 	return true;
+}
+
+size_t code_read(const struct process_view *view, uint64_t address, void *into, size_t size)
+{
+	const struct mapping *mapping = space_find(&view->process->space, address);
+	const struct image *image;
+	struct error *error;
+
+	if (!mapping)
+		return 0;
+	size = MIN(size, mapping->end - address);
+	image = mapping->file && !mapping->anchor ? mapping->file->image : NULL;
+	if (!image)
+		return proc_read_memory(view->task, address, into, size);
+	if (address - mapping->shift >= image->elf->size)
+		return 0;
+	size = MIN(size, image->elf->size - (address - mapping->shift));
+	error = elf_read(image->elf, address - mapping->shift, into, size);
+	error_destroy(error);
+	return error ? 0 : size;
 }

@@ -24,6 +24,9 @@ bool code_find(const struct process_view *view, uint64_t address, struct code_pl
 /* For a walk_target. Builds the table if need be. */
 bool code_find_for_walk(const struct process_view *view, uint64_t address, struct walk_code *code);
 
+/* For a walk_target: from the file if that is open, and otherwise from the live process. */
+size_t code_read(const struct process_view *view, uint64_t address, void *into, size_t size);
+
 /* Whether the mapping is known to hold code that no ELF file describes, as a JIT's does. */
 static inline bool mapping_is_anonymous_code(const struct mapping *mapping)
 {

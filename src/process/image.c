@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "rows/gather.h"
+#include "table/search.h"
 
 enum {
 	MOST_UNUSED_IMAGES = 128,
@@ -175,7 +176,8 @@ void image_set_trim(struct image_set *set, uint64_t time)
 	set->images.count = kept;
 }
 
-static struct error *build_table(struct image *image, const struct warnings *warnings)
+static struct error *build_table(struct image *image, uint64_t address,
+				 const struct warnings *warnings)
 {
 	AUTO(row_set) rows = { 0 };
 
@@ -183,15 +185,35 @@ static struct error *build_table(struct image *image, const struct warnings *war
 		return error_new("%s: is not an %s file", image->elf->name, arch_of_host()->name);
 	if (!image_has_changed(image))
 		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
+	image->derives_rows |= !row_set_find(&rows, address);
+	if (image->derives_rows && !image_has_changed(image))
+		warn_of(warnings, rows_add_derived(image->elf, &rows));
 	if (image_has_changed(image))
 		return error_new("%s: was overwritten while in use", image->elf->name);
 	return error_prefix(table_build(&rows, &image->table), "%s", image->elf->name);
 }
 
-const struct table *image_table(struct image_set *set, struct image *image)
+static bool lacks(const struct table *table, uint64_t address)
 {
+	struct region region = table_region(table, address, address + 1, 0);
+
+	return packed_kind(table_search(table, &region, address)) == PACKED_NONE;
+}
+
+const struct table *image_table(struct image_set *set, struct image *image, uint64_t address)
+{
+	bool is_rebuilt = image->table.words && !image->derives_rows &&
+			  lacks(&image->table, address) && !image_has_changed(image);
+
+	if (is_rebuilt) {
+		set->tables_built--;
+		set->rows_built -= image->table.row_count;
+		if (set->release_table)
+			set->release_table(set->context, image);
+		table_deinit(&image->table);
+	}
 	if (!image->table.words && !image->table_failed) {
-		struct error *error = build_table(image, set->warnings);
+		struct error *error = build_table(image, address, set->warnings);
 
 		image->table_failed = error;
 		set->tables_built += !error;

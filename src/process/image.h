@@ -22,6 +22,7 @@ struct image {
 	int original_fd;
 	struct table table; /* Empty until a walk needs it, and after eviction. */
 	bool table_failed;
+	bool derives_rows; /* A sample has met code with no unwind data. */
 	size_t users;
 	uint64_t last_used;
 	/* For the owner of the set: what it knows of this image. */
@@ -37,6 +38,8 @@ struct image_set {
 	uint64_t tables_built, rows_built;
 	/* Called before an image is freed. May be NULL. */
 	void (*retire)(void *context, struct image *image);
+	/* Called before a table is freed to make way for a fuller one. May be NULL. */
+	void (*release_table)(void *context, struct image *image);
 	void *context;
 };
 
@@ -52,5 +55,8 @@ void image_set_trim(struct image_set *set, uint64_t time);
 /* Whether someone has written to what `image->elf` reads, since it was opened. */
 bool image_has_changed(const struct image *image);
 
-/* Builds the table if need be. NULL, after one warning, if there can be none. */
-const struct table *image_table(struct image_set *set, struct image *image);
+/*
+ * Builds the table if need be, or builds it again with rows from machine code if it lacks the
+ * file's `address`. NULL, after one warning, if there can be none.
+ */
+const struct table *image_table(struct image_set *set, struct image *image, uint64_t address);

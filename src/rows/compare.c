@@ -5,7 +5,8 @@ static struct cfa_rule cfa_at(struct cfa_rule cfa, uint64_t address)
 	if (cfa.kind != CFA_PLT)
 		return cfa;
 	return (struct cfa_rule){ CFA_SUM, cfa.base,
-				  .offset = cfa.offset + ((int32_t)(address % 16) >= cfa.addend ? 8 : 0) };
+				  .offset = cfa.offset +
+					    ((int32_t)(address % 16) >= cfa.addend ? 8 : 0) };
 }
 
 static bool is_lost(const struct value_rule *value)
@@ -41,12 +42,13 @@ enum agreement rules_compare(const struct arch *arch, const struct rule *rule,
 	if (cfa.kind == CFA_UNKNOWN)
 		return RULES_ONE_IS_SILENT;
 	if (memcmp(&cfa, &wanted, sizeof cfa) != 0 ||
-	    memcmp(&rule->ra, &reference->ra, sizeof rule->ra) != 0)
+	    (memcmp(&rule->ra, &reference->ra, sizeof rule->ra) != 0 &&
+	     !(rule->ra.kind == VALUE_LOAD && reference->ra.kind == VALUE_SUM)))
 		return RULES_CONTRADICT;
 	for (; registers; registers &= registers - 1) {
 		int number = __builtin_ctz(registers);
-		enum agreement agreement =
-			compare_register(arch, &cfa, &rule->registers[number], &reference->registers[number]);
+		enum agreement agreement = compare_register(arch, &cfa, &rule->registers[number],
+							    &reference->registers[number]);
 
 		worst = agreement > worst ? agreement : worst;
 	}

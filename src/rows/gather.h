@@ -1,4 +1,4 @@
-/* The rows of a file, from every source that it has. */
+/* The rows of a file, from the unwind data that it has. */
 #pragma once
 
 #include "elf/debug_file.h"
@@ -7,3 +7,6 @@
 /* Makes the empty `rows` the finished rows. A damaged source is a warning. */
 MUST_CHECK struct error *rows_gather(const struct elf_file *elf, const struct debug_search *search,
 				     const struct warnings *warnings, struct row_set *rows);
+
+/* Fills the gaps in the finished `rows` from the machine code, which takes far longer. */
+MUST_CHECK struct error *rows_add_derived(const struct elf_file *elf, struct row_set *rows);

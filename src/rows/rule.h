@@ -56,9 +56,9 @@ enum rule_source {
 };
 
 enum rule_flag {
-	RULE_SIGNAL = 1,    /* The caller was interrupted: its PC is no return address. */
-	RULE_RA_SIGNED = 2, /* arm64 pointer authentication, */
-	RULE_KEY_B = 4,	    /* with this key. */
+	RULE_SIGNAL = 1,     /* The caller was interrupted: its PC is no return address. */
+	RULE_RA_SIGNED = 2,  /* arm64 pointer authentication, */
+	RULE_KEY_B = 4,	     /* with this key. */
 	RULE_NEW_THREAD = 8, /* Just after clone: outermost if the result register is zero. */
 };
 

@@ -40,7 +40,10 @@ enum packed_kind {
 	PACKED_UNKNOWN, /* A source does, but has no answer. */
 	/* The kinds from here on are never cached. */
 	PACKED_GENERAL, /* The offset is the word at which a general rule stands. */
-	PACKED_NO_FILE, /* These two come from the walker's environment, not from a table. */
+	/* These come from the walker, not from a table. */
+	PACKED_ANONYMOUS,
+	PACKED_NO_CALL, /* Anonymous code, at an address that no call returns to. */
+	PACKED_NO_FILE,
 	PACKED_NO_MAPPING,
 };
 

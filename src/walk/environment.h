@@ -29,6 +29,19 @@ static ALWAYS_INLINE int env_unreadable(struct walk *walk);
 static ALWAYS_INLINE uint64_t env_read(struct walk *walk, uint64_t address, void *into,
 				       uint64_t size);
 
+/* Copies all of up to 8 bytes of code, or none. */
+static ALWAYS_INLINE bool env_read_code(struct walk *walk, uint64_t address, void *into,
+					uint64_t size);
+
+/*
+ * Works out a packed rule for the current frame from its instructions, into `walk->value`, and
+ * gives a status. WALK_UNDECIDED leaves the frame to its frame pointer.
+ */
+static ALWAYS_INLINE int env_inspect_code(struct walk *walk, bool is_in_file);
+
+/* The status for a frame whose frame pointer may be its caller's. */
+static ALWAYS_INLINE int env_in_doubt(struct walk *walk);
+
 /* Sets `walk->region` to the one that holds `address`. */
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address);
 

@@ -3,13 +3,6 @@
 
 #include "walk/registers.h"
 
-#define WALK_TRY(call)                     \
-	do {                               \
-		int status_ = (call);      \
-		if (status_ != WALK_GOING) \
-			return status_;    \
-	} while (0)
-
 WALK_FUNCTION int general_find_cfa(struct walk *walk)
 {
 	const struct cfa_rule *rule;
@@ -116,6 +109,9 @@ WALK_FUNCTION int general_step(struct walk *walk, uint64_t source)
 
 	WALK_REQUIRE(walk);
 	walk_settle(walk);
+	if (walk->general.flags & RULE_NEW_THREAD && walk_is_exact(walk) &&
+	    !walk->at.registers[NATIVE_RESULT])
+		return OUTCOME_WHOLE;
 	WALK_TRY(general_find_cfa(walk));
 	walk->next.known = 0;
 	for (uint64_t number = 0; number < NATIVE_REGISTERS; number++)

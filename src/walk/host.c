@@ -1,7 +1,13 @@
 #include "walk/host.h"
 
 #include "rows/cfi/expression.h"
+#include "rows/code/lookahead.h"
+#include "table/pack.h"
 #include "walk/walker.h"
+
+enum {
+	LARGEST_SEARCHED_FRAME = 16 << 10
+};
 
 struct walker {
 	struct walk walk;
@@ -26,6 +32,91 @@ static ALWAYS_INLINE uint64_t env_read(struct walk *walk, uint64_t address, void
 	const struct walk_target *target = walker_of(walk)->target;
 
 	return target->read(target->context, address, into, size);
+}
+
+static size_t read_code(struct walk *walk, uint64_t address, void *into, size_t size)
+{
+	const struct walk_target *target = walker_of(walk)->target;
+
+	return target->read_code ? target->read_code(target->context, address, into, size) : 0;
+}
+
+static ALWAYS_INLINE bool env_read_code(struct walk *walk, uint64_t address, void *into,
+					uint64_t size)
+{
+	return read_code(walk, address, into, size) == size;
+}
+
+/* One block serves many instructions. */
+struct code_block {
+	struct walk *walk;
+	uint64_t address;
+	size_t size;
+	uint8_t bytes[256];
+};
+
+static bool fetch(void *context, uint64_t address, struct instruction *instruction)
+{
+	struct code_block *block = context;
+	uint64_t offset = address - block->address;
+
+	if (offset >= block->size || block->size - offset < LONGEST_INSTRUCTION) {
+		block->address = address;
+		block->size = read_code(block->walk, address, block->bytes, sizeof block->bytes);
+		offset = 0;
+	}
+	return instruction_decode(arch_of_host(),
+				  (struct bytes){ block->bytes + offset, block->size - offset },
+				  address, instruction);
+}
+
+static bool look_ahead(struct walk *walk, enum rule_source source)
+{
+	struct code_block block = { .walk = walk };
+	const struct lookahead_code code = { arch_of_host(), fetch, .context = &block };
+	uint64_t pc = frame_address(walk->at.frame) + !walk_is_exact(walk);
+	struct instruction next;
+	struct rule rule;
+
+	/* After a call that does not return comes some other code. */
+	if (!fetch(&block, pc, &next) || (next.is_padding && !walk_is_exact(walk)) ||
+	    !lookahead_find_rule(&code, pc, &rule) ||
+	    (!walk_is_exact(walk) && rule.cfa.offset % 16))
+		return false;
+	rule.source = source;
+	walk->value = rule_pack(&rule);
+	return packed_kind(walk->value) <= PACKED_LOSES_FP;
+}
+
+/* Code that keeps no frame pointer leaves its caller's in place, beyond its own return address. */
+static bool passes_return_address(struct walk *walk)
+{
+	uint64_t sp = walk->at.registers[NATIVE_SP], fp = walk->at.registers[NATIVE_FP], word;
+	const struct walk_target *target = walker_of(walk)->target;
+	struct walk_code code;
+
+	if (fp - sp > LARGEST_SEARCHED_FRAME)
+		return true;
+	for (uint64_t at = sp; at < fp; at += 8)
+		if (env_read(walk, at, &word, 8) == 8 && walk_follows_call(walk, word) > 0 &&
+		    target->find_code(target->context, word - 1, &code))
+			return true;
+	return false;
+}
+
+static ALWAYS_INLINE int env_inspect_code(struct walk *walk, bool is_in_file)
+{
+	if (!walker_of(walk)->target->read_code)
+		return OUTCOME_NO_RULE;
+	if (look_ahead(walk, is_in_file ? SOURCE_CODE : SOURCE_FRAME_POINTER))
+		return WALK_GOING;
+	return is_in_file && passes_return_address(walk) ? OUTCOME_NO_RULE : WALK_UNDECIDED;
+}
+
+static ALWAYS_INLINE int env_in_doubt(struct walk *walk)
+{
+	(void)walk;
+	return OUTCOME_NO_RULE;
 }
 
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)

@@ -18,11 +18,14 @@ struct walk_target {
 	/* Gives how many of the bytes there were. */
 	size_t (*read)(void *context, uint64_t address, void *into, size_t size);
 	void *context;
-	/* Rules are cached for as long as this stays the same. Never 0. */
+	/* Rules are cached for as long as this stays the same. Use a hash, never 0: frames are
+	 * xored in. */
 	uint64_t salt;
 	bool lacks_red_zone;
 	/* If set, called with the stack pointer of each frame, innermost first. */
 	void (*note_frame)(void *context, uint64_t sp);
+	/* Like `read`, for instructions. If this is NULL, code without a rule ends the walk. */
+	size_t (*read_code)(void *context, uint64_t address, void *into, size_t size);
 };
 
 struct walk_result {

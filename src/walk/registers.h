@@ -5,6 +5,13 @@
 
 #define TRAIL_CFA_MASK ((UINT64_C(1) << 40) - 1)
 
+#define WALK_TRY(call)                     \
+	do {                               \
+		int status_ = (call);      \
+		if (status_ != WALK_GOING) \
+			return status_;    \
+	} while (0)
+
 static ALWAYS_INLINE uint64_t window_word(const struct walk *walk, uint64_t address)
 {
 	uint64_t word;

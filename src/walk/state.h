@@ -15,6 +15,7 @@ enum {
 enum {
 	WALK_GOING = OUTCOME_COUNT,
 	WALK_DEFERRED, /* Only user space can take this step. The state is as it was before it. */
+	WALK_UNDECIDED,
 };
 
 /*
@@ -64,6 +65,7 @@ struct walk {
 	uint64_t region_salt;
 	uint32_t space; /* The environment's number for the address space. */
 	uint64_t value; /* What the last read gave. */
+	uint64_t code;	/* Likewise, of code. */
 
 	/* A step by a general rule. */
 	struct general_rule general;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "table/search.h"
+#include "walk/frame_pointer.h"
 #include "walk/general.h"
 
 /* Frames that one call of walk_cached() can take. A call costs more than a frame does. */
@@ -28,7 +29,7 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 		walk->region_salt = walk->salt;
 	}
 	if (walk->region.table == REGION_ANONYMOUS)
-		return packed_of_kind(PACKED_NONE);
+		return packed_of_kind(PACKED_ANONYMOUS);
 	if (walk->region.table == REGION_NO_FILE)
 		return packed_of_kind(PACKED_NO_FILE);
 	table = env_table(walk);
@@ -52,56 +53,13 @@ static ALWAYS_INLINE uint64_t walk_find_rule(struct walk *walk)
 	if (cached->tag == (frame ^ walk->salt))
 		return cached->rule;
 	rule = walk_search(walk, frame_address(frame));
+	/* A frame that is waiting for a call has been set up, so the fast path can take it. */
+	if (packed_kind(rule) == PACKED_ANONYMOUS && !walk_is_exact(walk))
+		rule = walk_follows_call(walk, frame + 1) > 0 ? RULE_WITH_FRAME
+							      : packed_of_kind(PACKED_NO_CALL);
 	if (packed_kind(rule) < PACKED_GENERAL)
 		*cached = (struct cached_rule){ frame ^ walk->salt, rule };
 	return rule;
-}
-
-/* Clears the slots below the stack pointer: their registers have been popped already. */
-static ALWAYS_INLINE uint64_t without_popped_slots(uint64_t rule, uint64_t frame_size)
-{
-	for (unsigned i = 0; i < NATIVE_SAVE_SLOTS; i++) {
-		uint64_t slot = rule >> 4 * i & 15;
-
-		if (slot != PACKED_SLOT_LOST && 8 + 8 * slot > frame_size)
-			rule &= ~(UINT64_C(15) << 4 * i);
-	}
-	return rule;
-}
-
-/* Steps by a simple packed rule, with none of the assumptions of walk_cached(). */
-WALK_FUNCTION int packed_step(struct walk *walk, uint64_t rule)
-{
-	uint64_t sp, fp, cfa, slot;
-
-	WALK_REQUIRE(walk);
-	sp = walk->at.registers[NATIVE_SP];
-	fp = walk->at.registers[NATIVE_FP];
-	if (rule & PACKED_FROM_FP && !fp)
-		return OUTCOME_NO_REGISTER;
-	cfa = (rule & PACKED_FROM_FP ? fp : sp) + (rule >> 32);
-	if (!walk_may_move_to(walk, cfa))
-		return OUTCOME_BAD_FRAME;
-#ifndef __bpf__
-	if (walk->lacks_red_zone && walk_is_exact(walk))
-		rule = without_popped_slots(rule, cfa - sp);
-#endif
-	slot = rule & 15;
-	if (slot == PACKED_SLOT_LOST) {
-		fp = 0;
-	} else if (slot) {
-		WALK_TRY(walk_read(walk, cfa - 8 - 8 * slot));
-		fp = walk->value;
-	}
-	WALK_TRY(walk_read(walk, cfa - 8));
-	/* The trail finds earlier CFAs from the stack pointer, which must stay near them. */
-	if (cfa - sp > INT32_MAX)
-		walk_settle(walk);
-	walk_push(walk, cfa << 24 | (rule & PACKED_SLOTS_MASK), packed_source(rule));
-	walk->at.frame = walk->value - 1;
-	walk->at.registers[NATIVE_SP] = cfa;
-	walk->at.registers[NATIVE_FP] = fp;
-	return WALK_GOING;
 }
 
 static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
@@ -118,12 +76,10 @@ static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
 		return general_step(walk, packed_source(rule));
 	case PACKED_OUTERMOST:
 		return OUTCOME_WHOLE;
-	case PACKED_NONE:
-		return OUTCOME_NO_RULE;
 	case PACKED_NO_FILE:
 		return OUTCOME_NO_FILE;
 	default:
-		return OUTCOME_BAD_RULE;
+		return frame_pointer_step(walk, packed_kind(rule) != PACKED_ANONYMOUS);
 	}
 }
 
@@ -141,6 +97,8 @@ WALK_FUNCTION int walk_step(struct walk *walk)
 	rule = walk_find_rule(walk);
 	if (packed_kind(rule) == PACKED_NO_MAPPING)
 		return WALK_DEFERRED;
+	if (packed_kind(rule) == PACKED_NO_CALL)
+		return OUTCOME_BAD_FRAME;
 	status = step_by(walk, rule);
 	if (status != WALK_GOING && status != WALK_DEFERRED)
 		walk->frames[walk->count++ % WALK_MAX_FRAMES] = walk->at.frame;

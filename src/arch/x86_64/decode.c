@@ -3,7 +3,10 @@
 
 #include "arch/instruction.h"
 
-enum { RBP = 6, RSP = 7 };
+enum {
+	RBP = 6,
+	RSP = 7
+};
 
 struct decoded {
 	ZydisDecodedInstruction zydis;
@@ -37,7 +40,7 @@ static uint8_t number_of(ZydisRegister reg)
 static uint8_t register_of(const ZydisDecodedOperand *operand)
 {
 	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? number_of(operand->reg.value)
-							     : NO_REGISTER;
+							    : NO_REGISTER;
 }
 
 /* The same for a register of any width. */
@@ -52,7 +55,8 @@ static uint8_t enclosing_register_of(const ZydisDecodedOperand *operand)
 static bool is_flat_memory(const ZydisDecodedOperand *operand)
 {
 	return operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-	       operand->mem.segment != ZYDIS_REGISTER_FS && operand->mem.segment != ZYDIS_REGISTER_GS;
+	       operand->mem.segment != ZYDIS_REGISTER_FS &&
+	       operand->mem.segment != ZYDIS_REGISTER_GS;
 }
 
 /* The register of an operand such as 8(%rbp). */
@@ -105,11 +109,11 @@ static bool add_mov(struct instruction *instruction, const ZydisDecodedOperand *
 {
 	if (operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
 		return operands[0].size >= 32 && operands[1].imm.value.s >= 0 &&
-		       add(instruction, EFFECT_SUM, enclosing_register_of(&operands[0]), NO_REGISTER,
-			   operands[1].imm.value.s, 8);
+		       add(instruction, EFFECT_SUM, enclosing_register_of(&operands[0]),
+			   NO_REGISTER, operands[1].imm.value.s, 8);
 	if (register_of(&operands[1]) != NO_REGISTER && base_of(&operands[0]) != NO_REGISTER)
-		return add(instruction, EFFECT_STORE, base_of(&operands[0]), register_of(&operands[1]),
-			   operands[0].mem.disp.value, 8);
+		return add(instruction, EFFECT_STORE, base_of(&operands[0]),
+			   register_of(&operands[1]), operands[0].mem.disp.value, 8);
 	return add_move(instruction, register_of(&operands[0]), &operands[1]);
 }
 
@@ -147,20 +151,24 @@ static bool add_effects(struct instruction *instruction, const struct decoded *d
 			return add(instruction, EFFECT_SUM, first, NO_REGISTER,
 				   (int64_t)instruction->data, 8);
 		return base_of(second) != NO_REGISTER &&
-		       add(instruction, EFFECT_SUM, first, base_of(second), second->mem.disp.value, 8);
+		       add(instruction, EFFECT_SUM, first, base_of(second), second->mem.disp.value,
+			   8);
 	case ZYDIS_MNEMONIC_ADD:
 		if (by_constant)
 			return add(instruction, EFFECT_SUM, first, first, second->imm.value.s, 8);
 		return register_of(second) != NO_REGISTER &&
 		       add(instruction, EFFECT_ADD, first, register_of(second), 0, 8);
 	case ZYDIS_MNEMONIC_SUB:
-		return by_constant && add(instruction, EFFECT_SUM, first, first, -second->imm.value.s, 8);
+		return by_constant &&
+		       add(instruction, EFFECT_SUM, first, first, -second->imm.value.s, 8);
 	case ZYDIS_MNEMONIC_AND:
-		return by_constant && first == RSP && add(instruction, EFFECT_ALIGN, RSP, RSP, 0, 8);
+		return by_constant && first == RSP &&
+		       add(instruction, EFFECT_ALIGN, RSP, RSP, 0, 8);
 	case ZYDIS_MNEMONIC_XOR:
 		return second->type == ZYDIS_OPERAND_TYPE_REGISTER && width >= 4 &&
 		       operands->type == second->type && operands->reg.value == second->reg.value &&
-		       add(instruction, EFFECT_SUM, enclosing_register_of(second), NO_REGISTER, 0, 8);
+		       add(instruction, EFFECT_SUM, enclosing_register_of(second), NO_REGISTER, 0,
+			   8);
 	case ZYDIS_MNEMONIC_CMP:
 		return register_of(second) != NO_REGISTER &&
 		       add(instruction, EFFECT_COMPARE, first, register_of(second), 0, 8);
@@ -295,8 +303,7 @@ bool instruction_format(const struct arch *arch, struct bytes code, uint64_t add
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
 				  (ZyanUPointer)ZYDIS_PADDING_DISABLED);
 	return decode(arch, code, &decoded) &&
-	       ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded.zydis,
-							    decoded.operands,
-							    decoded.zydis.operand_count_visible, text,
-							    size, address, NULL));
+	       ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+		       &formatter, &decoded.zydis, decoded.operands,
+		       decoded.zydis.operand_count_visible, text, size, address, NULL));
 }

@@ -29,7 +29,9 @@ size_t idiom_signal_trampoline(const struct arch *arch, struct bytes code)
 int32_t idiom_signal_slot(const struct arch *arch, unsigned number)
 {
 	/* By DWARF number, the place in struct sigcontext, which begins 40 bytes into ucontext. */
-	static const uint8_t places[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 };
+	static const uint8_t places[] = {
+		13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16
+	};
 
 	(void)arch;
 	return 40 + 8 * places[number];

@@ -6,6 +6,7 @@
 
 enum {
 	NATIVE_REGISTERS = 16,
+	NATIVE_RESULT = 0,
 	NATIVE_FP = 6,
 	NATIVE_SP = 7,
 	NATIVE_CALLEE_SAVED = 1 << 3 | 1 << NATIVE_FP | 0xf << 12,
@@ -107,4 +108,26 @@ static ALWAYS_INLINE bool native_follows_call(uint64_t before)
 	return (before >> 24 & 0xff) == 0xe8 || x86_is_indirect_call(before >> 48, 2) ||
 	       x86_is_indirect_call(before >> 40, 3) || x86_is_indirect_call(before >> 32, 4) ||
 	       x86_is_indirect_call(before >> 16, 6) || x86_is_indirect_call(before >> 8, 7);
+}
+
+enum frame_stage {
+	STAGE_UNKNOWN,
+	STAGE_NO_FRAME,
+	STAGE_PUSHED
+};
+
+/* What the 8 bytes at a PC show of a function that keeps a frame pointer. */
+static ALWAYS_INLINE enum frame_stage native_frame_stage(uint64_t code)
+{
+	bool pushes;
+
+	if ((code & 0xff) == 0xc3 || (code & 0xff) == 0xc2 || (code & 0xffff) == 0xc3f3) /* ret */
+		return STAGE_NO_FRAME;
+	if ((uint32_t)code == 0xfa1e0ff3) /* endbr64 */
+		code >>= 32;
+	pushes = (code & 0xff) == 0x55; /* push %rbp */
+	code = (pushes ? code >> 8 : code) & 0xffffff;
+	if (code != 0xe58948 && code != 0xec8b48) /* Either encoding of mov %rsp, %rbp. */
+		return STAGE_UNKNOWN;
+	return pushes ? STAGE_NO_FRAME : STAGE_PUSHED;
 }

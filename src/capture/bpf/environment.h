@@ -24,6 +24,25 @@ static ALWAYS_INLINE uint64_t env_read(struct walk *walk, uint64_t address, void
 	return bpf_probe_read_user(into, (uint32_t)size, (const void *)address) ? 0 : size;
 }
 
+static ALWAYS_INLINE bool env_read_code(struct walk *walk, uint64_t address, void *into,
+					uint64_t size)
+{
+	return env_read(walk, address, into, size);
+}
+
+/* User space may yet derive rows for a file. It cannot keep up with a JIT. */
+static ALWAYS_INLINE int env_inspect_code(struct walk *walk, bool is_in_file)
+{
+	(void)walk;
+	return is_in_file ? WALK_DEFERRED : WALK_UNDECIDED;
+}
+
+static ALWAYS_INLINE int env_in_doubt(struct walk *walk)
+{
+	(void)walk;
+	return WALK_DEFERRED;
+}
+
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
 {
 	uint32_t key = walk->space; /* Linux 6.1 takes no key from a global function's argument. */

@@ -23,11 +23,9 @@ bool usercopy_may_deadlock(const char *release, const char *version)
 	case 602:
 		return true;
 	case 601:
-		return parts[2] < 37;
+		return parts[2] < 36;
 	case 603:
-		return parts[2] < 11;
-	case 604:
-		return parts[2] < 2;
+		return parts[2] < 10;
 	default:
 		return false;
 	}
@@ -49,5 +47,5 @@ struct error *usercopy_find_lock(const char *kallsyms_path, uint64_t *lock)
 	if (*lock)
 		return NULL;
 	return error_with_code(ENOTSUP, "this kernel can deadlock when BPF reads a stack, and does "
-					"not show the lock; Linux 6.1.37 and 6.5 have the fix");
+					"not show the lock; Linux 6.1.36 and 6.4 have the fix");
 }

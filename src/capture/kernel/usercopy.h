@@ -4,7 +4,7 @@
  * Linux 5.19 ("mm/usercopy: Detect vmalloc overruns") made hardened usercopy look up any
  * destination in vmalloc memory, under vmap_area_lock. Large and per-CPU maps, ring buffers and
  * interrupt stacks all lie there, and a sampling interrupt can land while its CPU holds the lock.
- * "mm: Fix copy_from_user_nofault()" ended that in 6.5, 6.4.2, 6.3.11 and 6.1.37.
+ * "mm: Fix copy_from_user_nofault()" ended that in 6.4, 6.3.10 and 6.1.36.
  */
 #pragma once
 

@@ -27,21 +27,24 @@ static struct rule signal_rule(const struct arch *arch)
 {
 	struct rule rule = {
 		.cfa = { CFA_LOAD, arch->sp, .offset = idiom_signal_slot(arch, arch->sp) },
-		.ra = { VALUE_LOAD, arch->sp, .offset = idiom_signal_slot(arch, arch->register_count) },
+		.ra = { VALUE_LOAD, arch->sp,
+			.offset = idiom_signal_slot(arch, arch->register_count) },
 		.flags = RULE_SIGNAL,
 		.source = SOURCE_CODE,
 	};
 
 	for (unsigned number = 0; number < arch->register_count; number++)
-		rule.registers[number] = (struct value_rule){ VALUE_LOAD, arch->sp,
-							      .offset = idiom_signal_slot(arch, number) };
+		rule.registers[number] =
+			(struct value_rule){ VALUE_LOAD, arch->sp,
+					     .offset = idiom_signal_slot(arch, number) };
 	return rule;
 }
 
 static struct error *add_trampoline(struct tracer *tracer, uint64_t address)
 {
 	struct text *text = &tracer->survey->text;
-	size_t size = idiom_signal_trampoline(text->elf->arch, text_bytes(text, address, LONGEST_IDIOM));
+	size_t size =
+		idiom_signal_trampoline(text->elf->arch, text_bytes(text, address, LONGEST_IDIOM));
 	uint64_t start = address;
 	struct instruction before;
 	struct rule rule;
@@ -50,8 +53,8 @@ static struct error *add_trampoline(struct tracer *tracer, uint64_t address)
 		return NULL;
 	/* The handler's return address is looked up one byte earlier, unless that byte runs. */
 	if (is_waiting(text, address - 1, 0) &&
-	    !(text_marks(text, address - 1) & MARK_START && text_fetch(text, address - 1, &before) &&
-	      !before.is_padding))
+	    !(text_marks(text, address - 1) & MARK_START &&
+	      text_fetch(text, address - 1, &before) && !before.is_padding))
 		start--;
 	rule = signal_rule(text->elf->arch);
 	text_mark(text, start, address + size - start, MARK_DONE);
@@ -128,7 +131,8 @@ static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
 	struct rule rule, entry = rule_at_entry(text->elf->arch);
 	struct frame frame;
 
-	if (!tracer_look_ahead(tracer, address, &rule) || !frame_of_rule(&frame, text->elf->arch, &rule))
+	if (!tracer_look_ahead(tracer, address, &rule) ||
+	    !frame_of_rule(&frame, text->elf->arch, &rule))
 		return NULL;
 	if (!memcmp(&rule, &entry, sizeof rule) && !(text_marks(text, address) & MARK_HEAD) &&
 	    (address % 16 == 0 || text_marks(text, address) & MARK_NAMED))
@@ -140,8 +144,10 @@ static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
 static struct error *trace_guess(struct tracer *tracer, uint64_t address)
 {
 	struct frame frame;
+	struct instruction first;
 
-	if (text_marks(&tracer->survey->text, address) & MARK_HEAD)
+	if (text_marks(&tracer->survey->text, address) & MARK_HEAD ||
+	    !text_fetch(&tracer->survey->text, address, &first) || first.flow == FLOW_STOP)
 		return NULL;
 	VECTOR_EACH(dispatcher, &tracer->dispatchers)
 		if (address > dispatcher->start && address < dispatcher->end &&
@@ -175,11 +181,13 @@ static struct error *visit_orphans(struct tracer *tracer, visitor visit)
 
 			if (text_marks(text, at) & MARK_DONE)
 				is_led_to = false;
-			if (!is_waiting(text, at, MARK_START) || !text_fetch(text, at, &instruction))
+			if (!is_waiting(text, at, MARK_START) ||
+			    !text_fetch(text, at, &instruction))
 				continue;
 			if (!is_led_to && !instruction.is_padding)
 				TRY(visit(tracer, at));
-			is_led_to = !instruction.is_padding && instruction_falls_through(&instruction) &&
+			is_led_to = !instruction.is_padding &&
+				    instruction_falls_through(&instruction) &&
 				    !(text_marks(text, at) & MARK_STOPS);
 		}
 	}
@@ -208,7 +216,8 @@ struct error *code_derive_rows(const struct elf_file *elf, const struct row_set 
 {
 	AUTO(survey) survey = { 0 };
 	AUTO(row_set) traced = { .arch = elf->arch };
-	AUTO(tracer) tracer = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
+	AUTO(tracer)
+	tracer = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
 
 	if (elf->arch != &arch_x86_64)
 		return error_with_code(ENOTSUP, "%s: only x86-64 code can be analysed", elf->name);

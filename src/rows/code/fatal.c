@@ -8,12 +8,38 @@
 static bool is_fatal(const char *name)
 {
 	static const char *const names[] = {
-		"abort", "exit", "_exit", "_Exit", "quick_exit", "err", "errx", "verr", "verrx",
-		"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk", "pthread_exit", "thrd_exit",
-		"__assert_fail", "__assert_perror_fail", "__assert", "__chk_fail", "__fortify_fail",
-		"__stack_chk_fail", "__libc_fatal", "__libc_start_main", "__pthread_unwind_next",
-		"_Unwind_Resume", "__cxa_throw", "__cxa_rethrow", "__cxa_bad_cast", "__cxa_bad_typeid",
-		"__cxa_call_unexpected", "__cxa_call_terminate", "__cxa_throw_bad_array_new_length",
+		"abort",
+		"exit",
+		"_exit",
+		"_Exit",
+		"quick_exit",
+		"err",
+		"errx",
+		"verr",
+		"verrx",
+		"longjmp",
+		"_longjmp",
+		"siglongjmp",
+		"__longjmp_chk",
+		"pthread_exit",
+		"thrd_exit",
+		"__assert_fail",
+		"__assert_perror_fail",
+		"__assert",
+		"__chk_fail",
+		"__fortify_fail",
+		"__stack_chk_fail",
+		"__libc_fatal",
+		"__libc_start_main",
+		"__pthread_unwind_next",
+		"_Unwind_Resume",
+		"__cxa_throw",
+		"__cxa_rethrow",
+		"__cxa_bad_cast",
+		"__cxa_bad_typeid",
+		"__cxa_call_unexpected",
+		"__cxa_call_terminate",
+		"__cxa_throw_bad_array_new_length",
 		"_ZSt9terminatev",
 	};
 
@@ -56,7 +82,8 @@ static struct error *add_imports(const struct elf_file *elf, const struct elf_dy
 		bool fatal = false;
 
 		reader_take(&reader, 8);
-		if (ELF64_R_TYPE(info) == R_X86_64_JUMP_SLOT || ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT)
+		if (ELF64_R_TYPE(info) == R_X86_64_JUMP_SLOT ||
+		    ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT)
 			TRY(check_import(elf, dynamic, ELF64_R_SYM(info), &fatal));
 		if (fatal)
 			TRY(map_put(addresses, slot, NULL));

@@ -36,7 +36,8 @@ struct symbol frame_load(const struct frame *frame, struct symbol address)
 	for (unsigned i = 0; i < frame->slot_count; i++)
 		if (symbol_equals(frame->slots[i].address, address))
 			return frame->slots[i].value;
-	if (!frame->is_lookahead || address.kind != SYMBOL_SUM || address.base >= FIRST_ALIGNED_BASE)
+	if (!frame->is_lookahead || address.kind != SYMBOL_SUM ||
+	    address.base >= FIRST_ALIGNED_BASE)
 		return unknown;
 	address.kind = SYMBOL_LOADED;
 	return address;
@@ -50,13 +51,15 @@ static void drop_slots(struct frame *frame, unsigned base, int64_t low, int64_t 
 	for (unsigned i = 0; i < frame->slot_count; i++) {
 		struct symbol address = frame->slots[i].address;
 
-		if (address.base != base || address.offset >= high || address.offset + INT64_C(8) <= low)
+		if (address.base != base || address.offset >= high ||
+		    address.offset + INT64_C(8) <= low)
 			frame->slots[kept++] = frame->slots[i];
 	}
 	frame->slot_count = kept;
 }
 
-static bool is_worth_keeping(const struct frame *frame, const struct arch *arch, struct symbol value)
+static bool is_worth_keeping(const struct frame *frame, const struct arch *arch,
+			     struct symbol value)
 {
 	for (unsigned i = 0; i < frame->slot_count; i++)
 		if (symbol_equals(frame->slots[i].value, value))
@@ -65,7 +68,8 @@ static bool is_worth_keeping(const struct frame *frame, const struct arch *arch,
 		return value.kind == SYMBOL_LOADED;
 	/* A realigned frame keeps its way back in memory. */
 	if (value.base == arch->sp)
-		return frame->registers[arch->sp].base >= FIRST_ALIGNED_BASE && value.offset >= -128;
+		return frame->registers[arch->sp].base >= FIRST_ALIGNED_BASE &&
+		       value.offset >= -128;
 	return !value.offset && arch->callee_saved >> value.base & 1;
 }
 
@@ -103,7 +107,8 @@ static struct symbol sum_of(struct symbol a, struct symbol b)
 		struct symbol entry = a.kind == SYMBOL_ENTRY ? a : b;
 		struct symbol start = a.kind == SYMBOL_ENTRY ? b : a;
 
-		return start.kind == SYMBOL_CONSTANT && start.offset == entry.offset ? entry : unknown;
+		return start.kind == SYMBOL_CONSTANT && start.offset == entry.offset ? entry
+										     : unknown;
 	}
 	return b.kind == SYMBOL_CONSTANT ? symbol_plus(a, b.offset) : unknown;
 }
@@ -111,8 +116,9 @@ static struct symbol sum_of(struct symbol a, struct symbol b)
 static struct symbol result_of(const struct frame *frame, const struct effect *effect,
 			       uint64_t address)
 {
-	struct symbol from = effect->from == NO_REGISTER ? (struct symbol){ .kind = SYMBOL_CONSTANT }
-							 : frame->registers[effect->from];
+	struct symbol from = effect->from == NO_REGISTER
+				     ? (struct symbol){ .kind = SYMBOL_CONSTANT }
+				     : frame->registers[effect->from];
 
 	from = symbol_plus(from, effect->amount);
 	switch (effect->kind) {
@@ -121,7 +127,8 @@ static struct symbol result_of(const struct frame *frame, const struct effect *e
 	case EFFECT_ADD:
 		return sum_of(frame->registers[effect->to], from);
 	case EFFECT_ALIGN:
-		return symbol_of_register(FIRST_ALIGNED_BASE + (unsigned)address % (UINT16_MAX - FIRST_ALIGNED_BASE));
+		return symbol_of_register(FIRST_ALIGNED_BASE +
+					  (unsigned)address % (UINT16_MAX - FIRST_ALIGNED_BASE));
 	case EFFECT_LOAD:
 		return frame_load(frame, from);
 	default:
@@ -151,11 +158,13 @@ static void run_effect(struct frame *frame, const struct arch *arch, const struc
 static bool starts_thread(const struct frame *frame, const struct arch *arch)
 {
 	struct clone_convention clone = idiom_clone(arch);
-	struct symbol number = frame->registers[clone.number], stack = frame->registers[clone.stack];
+	struct symbol number = frame->registers[clone.number],
+		      stack = frame->registers[clone.stack];
 
 	return number.kind == SYMBOL_CONSTANT &&
 	       (number.offset == clone.clone3 ||
-		(number.offset == clone.clone && !(stack.kind == SYMBOL_CONSTANT && !stack.offset)));
+		(number.offset == clone.clone &&
+		 !(stack.kind == SYMBOL_CONSTANT && !stack.offset)));
 }
 
 bool frame_run(struct frame *frame, const struct arch *arch, const struct instruction *instruction)
@@ -219,7 +228,8 @@ bool frame_merge(struct frame *frame, const struct frame *other)
 		}
 	}
 	for (unsigned i = 0; i < frame->slot_count; i++)
-		if (symbol_equals(frame_load(other, frame->slots[i].address), frame->slots[i].value))
+		if (symbol_equals(frame_load(other, frame->slots[i].address),
+				  frame->slots[i].value))
 			frame->slots[kept++] = frame->slots[i];
 	changed |= kept != frame->slot_count;
 	frame->slot_count = kept;

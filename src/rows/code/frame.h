@@ -16,7 +16,10 @@ enum symbol_kind {
 };
 
 /* A base is a register's value at the origin or, from here on, a realigned stack pointer. */
-enum { FIRST_ALIGNED_BASE = 64, FRAME_SLOTS = 14 };
+enum {
+	FIRST_ALIGNED_BASE = 64,
+	FRAME_SLOTS = 14
+};
 
 struct symbol {
 	uint16_t kind, base;

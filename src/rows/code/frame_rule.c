@@ -1,6 +1,8 @@
 #include "rows/code/frame_rule.h"
 
-enum { CALL_PUSHES = 8 };
+enum {
+	CALL_PUSHES = 8
+};
 
 static struct symbol cfa_symbol(const struct arch *arch)
 {
@@ -40,11 +42,13 @@ bool frame_of_rule(struct frame *frame, const struct arch *arch, const struct ru
 	frame->is_outermost = rule->ra.kind == VALUE_UNDEFINED;
 	if (frame->is_outermost)
 		return true;
-	if (rule->cfa.kind != CFA_SUM || rule->cfa.scale || rule->cfa.base >= arch->register_count ||
-	    rule->flags & RULE_SIGNAL || rule->cfa.offset != (int32_t)rule->cfa.offset)
+	if (rule->cfa.kind != CFA_SUM || rule->cfa.scale ||
+	    rule->cfa.base >= arch->register_count || rule->flags & RULE_SIGNAL ||
+	    rule->cfa.offset != (int32_t)rule->cfa.offset)
 		return false;
 	for (unsigned number = 0; number < arch->register_count; number++)
-		if (rule->registers[number].kind != VALUE_SAME || !(arch->callee_saved >> number & 1))
+		if (rule->registers[number].kind != VALUE_SAME ||
+		    !(arch->callee_saved >> number & 1))
 			frame->registers[number] = (struct symbol){ 0 };
 	place(frame, arch, &rule->ra, return_address_symbol(arch));
 	for (unsigned number = 0; number < arch->register_count; number++)
@@ -68,14 +72,16 @@ bool frame_contradicts(const struct frame *frame, const struct arch *arch, const
 {
 	struct symbol base;
 
-	if (rule->cfa.kind != CFA_SUM || rule->cfa.scale || rule->cfa.base >= arch->register_count ||
-	    rule->ra.kind == VALUE_UNDEFINED || frame->is_outermost)
+	if (rule->cfa.kind != CFA_SUM || rule->cfa.scale ||
+	    rule->cfa.base >= arch->register_count || rule->ra.kind == VALUE_UNDEFINED ||
+	    frame->is_outermost)
 		return false;
 	base = frame->registers[rule->cfa.base];
 	if (is_from_entry(arch, base))
 		return base.offset + rule->cfa.offset != CALL_PUSHES;
 	/* A frame of unknown size is still not empty. */
-	return rule->cfa.base == arch->sp && rule->cfa.offset == CALL_PUSHES && frame->slot_count > 1;
+	return rule->cfa.base == arch->sp && rule->cfa.offset == CALL_PUSHES &&
+	       frame->slot_count > 1;
 }
 
 /* Gives an address on a realigned stack as a register and an offset. */
@@ -103,16 +109,18 @@ static bool cfa_from_register(const struct frame *frame, const struct arch *arch
 		uint8_t number = (uint8_t)__builtin_ctz(among);
 
 		if (is_from_entry(arch, frame->registers[number])) {
-			*cfa = (struct cfa_rule){ CFA_SUM, number,
-						  .offset = CALL_PUSHES -
-							    (int64_t)frame->registers[number].offset };
+			*cfa = (struct cfa_rule){
+				CFA_SUM, number,
+				.offset = CALL_PUSHES - (int64_t)frame->registers[number].offset
+			};
 			return true;
 		}
 	}
 	return false;
 }
 
-static bool cfa_from_memory(const struct frame *frame, const struct arch *arch, struct cfa_rule *cfa)
+static bool cfa_from_memory(const struct frame *frame, const struct arch *arch,
+			    struct cfa_rule *cfa)
 {
 	for (const struct frame_slot *slot = frame->slots; slot < frame->slots + frame->slot_count;
 	     slot++) {
@@ -136,7 +144,8 @@ static bool find_cfa(const struct frame *frame, const struct arch *arch, struct 
 	bool has_frame_pointer = is_from_entry(arch, fp) &&
 				 symbol_equals(frame_load(frame, fp), symbol_of_register(arch->fp));
 
-	return cfa_from_register(frame, arch, 1U << (has_frame_pointer ? arch->fp : arch->sp), cfa) ||
+	return cfa_from_register(frame, arch, 1U << (has_frame_pointer ? arch->fp : arch->sp),
+				 cfa) ||
 	       cfa_from_register(frame, arch, arch->callee_saved, cfa) ||
 	       cfa_from_memory(frame, arch, cfa) || cfa_from_register(frame, arch, UINT32_MAX, cfa);
 }
@@ -151,7 +160,8 @@ static struct value_rule find_value(const struct frame *frame, const struct arch
 		if (!symbol_equals(slot->value, value))
 			continue;
 		if (is_from_entry(arch, slot->address)
-			    ? !__builtin_sub_overflow(slot->address.offset, CALL_PUSHES, &rule.offset)
+			    ? !__builtin_sub_overflow(slot->address.offset, CALL_PUSHES,
+						      &rule.offset)
 			    : reach(frame, arch, slot->address, &rule.base, &rule.offset))
 			return rule;
 	}

@@ -67,7 +67,8 @@ static struct path take_path(struct search *search)
 
 /* Where the origin had the value that `rule` finds at the end of the path. */
 static struct value_rule trace_back(const struct frame *frame, const struct arch *arch,
-				    struct symbol cfa, const struct value_rule *rule, unsigned number)
+				    struct symbol cfa, const struct value_rule *rule,
+				    unsigned number)
 {
 	struct symbol value = { 0 };
 	int32_t offset;
@@ -101,16 +102,18 @@ static bool conclude(const struct path *path, const struct arch *arch, const str
 	if (cfa.kind != SYMBOL_SUM || cfa.base >= arch->register_count || cfa.offset < 0)
 		return false;
 	/* Calls are made on an aligned stack. If not, the path has run on into another function. */
-	if (path->calls && path->sp_at_call.kind == SYMBOL_SUM && path->sp_at_call.base == cfa.base &&
+	if (path->calls && path->sp_at_call.kind == SYMBOL_SUM &&
+	    path->sp_at_call.base == cfa.base &&
 	    ((int64_t)cfa.offset - path->sp_at_call.offset) % CALL_ALIGNMENT)
 		return false;
 	*rule = (struct rule){ .cfa = { CFA_SUM, (uint8_t)cfa.base, .offset = cfa.offset },
-			       .ra = trace_back(&path->frame, arch, cfa, &there->ra, RULE_REGISTERS),
+			       .ra = trace_back(&path->frame, arch, cfa, &there->ra,
+						RULE_REGISTERS),
 			       .source = SOURCE_CODE };
 	for (unsigned number = 0; number < arch->register_count; number++)
 		if (arch->callee_saved >> number & 1)
-			rule->registers[number] =
-				trace_back(&path->frame, arch, cfa, &there->registers[number], number);
+			rule->registers[number] = trace_back(&path->frame, arch, cfa,
+							     &there->registers[number], number);
 	return rule->ra.kind == VALUE_LOAD && rule->ra.base == RULE_BASE_CFA;
 }
 

@@ -7,7 +7,8 @@
 
 enum {
 	FUNCTION_ALIGNMENT = 16,
-	/* In more code than this, gaps that look like alignment are not worth reading the file for. */
+	/* In more code than this, gaps that look like alignment are not worth reading the file for.
+	 */
 	THOROUGH_TEXT_BYTES = 8 << 20,
 	MOST_PASSES = 256,
 	WEIGHT_OF_A_RETURN = 4,
@@ -105,8 +106,8 @@ static bool is_fatal(struct survey *survey, const struct instruction *transfer)
 static bool overlaps_entry(const struct survey *survey, const struct instruction *instruction)
 {
 	for (unsigned i = 1; i < instruction->length; i++)
-		if ((text_marks(&survey->text, instruction->address + i) & (MARK_OPEN | MARK_ENTRY)) !=
-		    MARK_OPEN)
+		if ((text_marks(&survey->text, instruction->address + i) &
+		     (MARK_OPEN | MARK_ENTRY)) != MARK_OPEN)
 			return true;
 	return false;
 }
@@ -136,10 +137,13 @@ static struct error *sweep(struct survey *survey, struct gap gap, struct transfe
 			TRY(map_put(&survey->data, instruction.data, NULL));
 		if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_SYSTEM_CALL &&
 		    !instruction.is_padding)
-			TRY(VECTOR_PUSH(&transfers->list,
-					(struct transfer){ at, instruction.target, ELSEWHERE,
-							   instruction.flow, instruction.length,
-							   .is_fatal = is_fatal(survey, &instruction), .callee = instruction.target ?: instruction.data }));
+			TRY(VECTOR_PUSH(
+				&transfers->list,
+				(struct transfer){ at, instruction.target, ELSEWHERE,
+						   instruction.flow, instruction.length,
+						   .is_fatal = is_fatal(survey, &instruction),
+						   .callee = instruction.target
+								     ?: instruction.data }));
 		at = instruction_end(&instruction);
 	}
 	return VECTOR_PUSH(&transfers->list,
@@ -157,8 +161,8 @@ static void mark_targets(struct survey *survey, struct transfers *transfers)
 			text_mark(&survey->text, transfer->target, 1, MARK_HEAD);
 		else if (marks & MARK_START)
 			text_mark(&survey->text, transfer->target, 1, MARK_ENTRY);
-		transfer->next_at_target =
-			(uint32_t)VECTOR_UPPER_BOUND(&transfers->list, address, transfer->target - 1);
+		transfer->next_at_target = (uint32_t)VECTOR_UPPER_BOUND(&transfers->list, address,
+									transfer->target - 1);
 	}
 	/* No call returns into another function. */
 	VECTOR_EACH(call, &transfers->list) {
@@ -166,7 +170,8 @@ static void mark_targets(struct survey *survey, struct transfers *transfers)
 
 		if (call->flow == FLOW_CALL)
 			call->is_fatal |=
-				(text_marks(&survey->text, text_skip_padding(&survey->text, next, MARK_ENTRY)) &
+				(text_marks(&survey->text,
+					    text_skip_padding(&survey->text, next, MARK_ENTRY)) &
 				 (MARK_OPEN | MARK_ENTRY)) != MARK_OPEN;
 	}
 }
@@ -193,7 +198,8 @@ static struct error *mark_unneeded_returns(struct survey *survey, const struct t
 		if (call->flow != FLOW_CALL || !call->callee)
 			continue;
 		TRY(map_enter(&balances, call->callee, &balance));
-		balance->number += needs_no_return(survey, call) ? 1 : (uint64_t)-WEIGHT_OF_A_RETURN;
+		balance->number +=
+			needs_no_return(survey, call) ? 1 : (uint64_t)-WEIGHT_OF_A_RETURN;
 	}
 	VECTOR_EACH(call, &transfers->list) {
 		balance = call->flow == FLOW_CALL ? map_find(&balances, call->callee) : NULL;
@@ -206,8 +212,9 @@ static struct error *mark_unneeded_returns(struct survey *survey, const struct t
 
 static bool target_returns(const struct transfers *transfers, const struct transfer *transfer)
 {
-	return !transfer->is_fatal && (transfer->next_at_target >= transfers->list.count ||
-				       transfers->list.items[transfer->next_at_target].reaches_return);
+	return !transfer->is_fatal &&
+	       (transfer->next_at_target >= transfers->list.count ||
+		transfers->list.items[transfer->next_at_target].reaches_return);
 }
 
 /* One pass of finding from where a return can be reached. Gives whether it found more. */

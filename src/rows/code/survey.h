@@ -14,7 +14,7 @@ struct survey {
 	const struct row_set *known;
 	VECTOR(struct gap) gaps; /* Sorted. Their bytes have MARK_OPEN. */
 	struct map fatal;	 /* The functions and GOT slots of fatal.h. */
-	struct map data;	 /* Addresses that instructions name. A jump table ends at the next. */
+	struct map data; /* Addresses that instructions name. A jump table ends at the next. */
 };
 
 /* Sets every mark but MARK_DONE. `known` must outlive the survey. */

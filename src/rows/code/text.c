@@ -5,11 +5,16 @@
 
 #include "base/numbers.h"
 
-enum { BLOCK_SIZE = 16 << 10, CACHE_SIZE = 1 << 14, LONGEST_PADDING = 256 };
+enum {
+	BLOCK_SIZE = 16 << 10,
+	CACHE_SIZE = 1 << 14,
+	LONGEST_PADDING = 256
+};
 
 static int by_start(const void *left, const void *right)
 {
-	return COMPARE(((const struct stretch *)left)->start, ((const struct stretch *)right)->start);
+	return COMPARE(((const struct stretch *)left)->start,
+		       ((const struct stretch *)right)->start);
 }
 
 static struct error *add(struct text *text, uint64_t address, uint64_t size, uint64_t offset)
@@ -31,7 +36,8 @@ static struct error *find_stretches(struct text *text)
 	if (!text->stretches.count)
 		VECTOR_EACH(segment, &text->elf->segments)
 			if (segment->type == PT_LOAD && segment->flags & PF_X)
-				TRY(add(text, segment->address, segment->file_size, segment->offset));
+				TRY(add(text, segment->address, segment->file_size,
+					segment->offset));
 	VECTOR_SORT(&text->stretches, by_start);
 	VECTOR_EACH(stretch, &text->stretches)
 		if (!kept || stretch->start >= text->stretches.items[kept - 1].end)

@@ -27,7 +27,9 @@ struct text {
 	struct instruction *cache;
 };
 
-enum { TEXT_MAX_BYTES = 1 << 30 };
+enum {
+	TEXT_MAX_BYTES = 1 << 30
+};
 
 /* The executable sections, or failing those the executable segments. */
 MUST_CHECK struct error *text_init(struct text *text, const struct elf_file *elf);

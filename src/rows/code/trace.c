@@ -5,7 +5,12 @@
 #include "rows/code/frame_rule.h"
 #include "rows/code/lookahead.h"
 
-enum { MOST_TABLE_ENTRIES = 1 << 14, TABLE_CHUNK = 512, MOST_ATTEMPTS = 16, CALL_ALIGNMENT = 16 };
+enum {
+	MOST_TABLE_ENTRIES = 1 << 14,
+	TABLE_CHUNK = 512,
+	MOST_ATTEMPTS = 16,
+	CALL_ALIGNMENT = 16
+};
 
 struct trace_block {
 	uint64_t address;
@@ -23,9 +28,9 @@ struct run {
 	bool doubts_every_call;
 	VECTOR(uint32_t) queue, queue_after_calls;
 	VECTOR(uint64_t) disputes;
-	bool must_restart;   /* A call was found not to return. */
+	bool must_restart;    /* A call was found not to return. */
 	bool is_inconsistent; /* Paths disagree, or a return is not from the top of the frame. */
-	bool is_implausible; /* It would be odd for a function that starts here. */
+	bool is_implausible;  /* It would be odd for a function that starts here. */
 	bool has_dispatcher;
 };
 
@@ -61,7 +66,8 @@ static bool known_rule(void *context, uint64_t address, struct rule *rule)
 	struct survey *survey = tracer->survey;
 	const struct arch *arch = survey->text.elf->arch;
 	unsigned marks = text_marks(&survey->text, address);
-	const struct map_entry *block = marks & MARK_DONE ? map_find(&tracer->rule_at, address) : NULL;
+	const struct map_entry *block =
+		marks & MARK_DONE ? map_find(&tracer->rule_at, address) : NULL;
 	const struct row *row = marks & MARK_OPEN ? NULL : row_set_find(survey->known, address);
 	int32_t in_plt = idiom_plt_header(arch, text_bytes(&survey->text, address, LONGEST_IDIOM));
 
@@ -70,7 +76,8 @@ static bool known_rule(void *context, uint64_t address, struct rule *rule)
 			      : *row_set_rule(survey->known, row->rule);
 		/* Jumps go to the start of a PLT stub, where the plain offset holds. */
 		if (rule->cfa.kind == CFA_PLT && address % 16 == 0)
-			rule->cfa = (struct cfa_rule){ CFA_SUM, rule->cfa.base, .offset = rule->cfa.offset };
+			rule->cfa = (struct cfa_rule){ CFA_SUM, rule->cfa.base,
+						       .offset = rule->cfa.offset };
 	} else if (in_plt || marks & MARK_ENTRY) {
 		*rule = rule_at_entry(arch);
 		rule->cfa.offset = in_plt ?: rule->cfa.offset;
@@ -101,7 +108,8 @@ static struct error *leave(struct run *run, uint64_t address, const struct frame
 {
 	struct rule there;
 
-	if (!known_rule(run->tracer, address, &there) || !frame_contradicts(frame, run->arch, &there))
+	if (!known_rule(run->tracer, address, &there) ||
+	    !frame_contradicts(frame, run->arch, &there))
 		return NULL;
 	run->is_inconsistent = true;
 	if ((text_marks(run->text, address) & (MARK_DONE | MARK_ENTRY)) != MARK_DONE)
@@ -144,7 +152,8 @@ static struct error *arrive(struct run *run, uint64_t address, const struct fram
 		return leave(run, address, frame);
 	TRY(map_enter(&tracer->block_at, address, &entry));
 	if (!entry->number) {
-		TRY(VECTOR_PUSH(&tracer->blocks, (struct trace_block){ address, call, .frame = *frame }));
+		TRY(VECTOR_PUSH(&tracer->blocks,
+				(struct trace_block){ address, call, .frame = *frame }));
 		entry->number = tracer->blocks.count;
 		text_mark(run->text, address, 1, MARK_HEAD);
 		return enqueue(run, (uint32_t)entry->number - 1, call);
@@ -185,13 +194,15 @@ static struct error *follow_table(struct run *run, struct symbol table, const st
 		error_destroy(elf_read_address(run->text->elf, at, TABLE_CHUNK, &chunk));
 		if (chunk.size < size)
 			return NULL;
-		for (reader = reader_of(elf_data_bytes(&chunk), "table"); reader_left(&reader) >= size;
-		     at += size) {
-			uint64_t target = (uint64_t)reader_signed(&reader, size) + (size == 4 ? start : 0);
+		for (reader = reader_of(elf_data_bytes(&chunk), "table");
+		     reader_left(&reader) >= size; at += size) {
+			uint64_t target =
+				(uint64_t)reader_signed(&reader, size) + (size == 4 ? start : 0);
 
 			if ((at != start && map_find(&run->tracer->survey->data, at)) ||
 			    !(text_marks(run->text, target) & MARK_START) || !run->tracer->budget ||
-			    (size == 8 && !map_find(&run->tracer->block_at, target) && is_another_frame(run, target, frame)))
+			    (size == 8 && !map_find(&run->tracer->block_at, target) &&
+			     is_another_frame(run, target, frame)))
 				return NULL;
 			run->tracer->budget--;
 			*is_found = true;
@@ -300,12 +311,14 @@ static struct error *attempt(struct run *run, uint64_t address, const struct fra
 	tracer->blocks.count = run->queue.count = run->queue_after_calls.count = 0;
 	run->disputes.count = 0;
 	map_deinit(&tracer->block_at);
-	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher = false;
+	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher =
+		false;
 	TRY(arrive(run, address, frame, 0));
 	while (!run->must_restart && run->queue.count + run->queue_after_calls.count) {
-		uint32_t index = run->queue.count
-					 ? run->queue.items[--run->queue.count]
-					 : run->queue_after_calls.items[--run->queue_after_calls.count];
+		uint32_t index =
+			run->queue.count
+				? run->queue.items[--run->queue.count]
+				: run->queue_after_calls.items[--run->queue_after_calls.count];
 		struct trace_block *block = &tracer->blocks.items[index];
 
 		block->is_queued = false;
@@ -371,10 +384,13 @@ static struct error *finish(struct run *run, uint64_t address)
 		text_mark(run->text, address, 1, MARK_ENTRY);
 	VECTOR_SORT(&tracer->blocks, by_address);
 	VECTOR_EACH(block, &tracer->blocks)
-		TRY(add_rows(run, run->basis == TRACE_DISPUTE ? &tracer->disputed : tracer->rows, block));
+		TRY(add_rows(run, run->basis == TRACE_DISPUTE ? &tracer->disputed : tracer->rows,
+			     block));
 	if (run->has_dispatcher)
-		TRY(VECTOR_PUSH(&tracer->dispatchers,
-				(struct gap){ address, tracer->blocks.items[tracer->blocks.count - 1].address }));
+		TRY(VECTOR_PUSH(
+			&tracer->dispatchers,
+			(struct gap){ address,
+				      tracer->blocks.items[tracer->blocks.count - 1].address }));
 	frame_at_origin(&lost, run->arch);
 	if (run->basis == TRACE_CERTAIN)
 		VECTOR_EACH(disputed, &run->disputes)
@@ -385,8 +401,8 @@ static struct error *finish(struct run *run, uint64_t address)
 struct error *trace(struct tracer *tracer, uint64_t address, const struct frame *frame,
 		    enum trace_basis basis)
 {
-	AUTO(run) run = { tracer, &tracer->survey->text, tracer->survey->text.elf->arch,
-			  .basis = basis };
+	AUTO(run)
+	run = { tracer, &tracer->survey->text, tracer->survey->text.elf->arch, .basis = basis };
 
 	for (int attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
 		TRY(attempt(&run, address, frame));
