@@ -224,6 +224,7 @@ struct error *process_discover(struct process_table *table, pid_t pid)
 
 	TRY(proc_read_status(pid, &status));
 	TRY(process_enter(table, pid, &process));
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it takes an error for NULL. */
 	memcpy(process->comm, status.comm, sizeof process->comm);
 	process->parent = status.parent;
 	process->is_watched = true;
