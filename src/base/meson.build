@@ -7,5 +7,6 @@ sources += files(
   'output.c',
   'reader.c',
   'text.c',
+  'thread.c',
   'vector.c',
 )

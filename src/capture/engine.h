@@ -30,6 +30,8 @@ struct engine_methods {
 	void (*release_table)(struct engine *engine, struct image *image);
 	void (*add_stats)(struct engine *engine, struct recorder_stats *stats);
 	void (*destroy)(struct engine *engine);
+	/* Holds on to the samples that have arrived, from another thread. May be NULL. */
+	void (*spill)(struct engine *engine);
 };
 
 /* The event that engines sample on, disabled. */

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "capture/attach.h"
 #include "capture/choose.h"
+#include "capture/stand_in.h"
 #include "process/namespaces.h"
 
 /* A sample can be held up this long on its way into the ring, and others behind it. */
@@ -20,6 +21,7 @@ struct recorder {
 	struct recorder_options options;
 	struct intake intake;
 	struct engine *engine;
+	struct stand_in stand_in;
 	int epoll_fd, cgroup_fd;
 	uint64_t started_at, stopped_at, swept_at;
 };
@@ -33,13 +35,26 @@ static void release_table(void *context, struct image *image)
 	table_deinit(&image->table);
 }
 
+static void set_busy(void *context, bool is_busy)
+{
+	struct recorder *recorder = context;
+
+	if (is_busy)
+		stand_in_begin(&recorder->stand_in, recorder->engine);
+	else
+		stand_in_end(&recorder->stand_in);
+}
+
 static void retire_image(void *context, struct image *image)
 {
 	struct recorder *recorder = context;
 
-	if (recorder->engine)
+	if (recorder->engine) {
+		set_busy(recorder, true);
 		warn_of(recorder->options.warnings,
 			locations_name_image(&recorder->intake.collector.locations, image));
+		set_busy(recorder, false);
+	}
 	locations_forget_image(image);
 	release_table(recorder, image);
 }
@@ -97,7 +112,7 @@ static struct error *set_up(struct recorder *recorder)
 	raise_descriptor_limit();
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
-							     .release_table = release_table,
+							     .release_table = release_table, .set_busy = set_busy,
 							     .context = recorder };
 	setting.epoll_fd = recorder->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (recorder->epoll_fd < 0)

@@ -213,8 +213,13 @@ const struct table *image_table(struct image_set *set, struct image *image, uint
 		table_deinit(&image->table);
 	}
 	if (!image->table.words && !image->table_failed) {
-		struct error *error = build_table(image, address, set->warnings);
+		struct error *error;
 
+		if (set->set_busy)
+			set->set_busy(set->context, true);
+		error = build_table(image, address, set->warnings);
+		if (set->set_busy)
+			set->set_busy(set->context, false);
 		image->table_failed = error;
 		set->tables_built += !error;
 		set->rows_built += image->table.row_count;

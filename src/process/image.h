@@ -40,6 +40,8 @@ struct image_set {
 	void (*retire)(void *context, struct image *image);
 	/* Called before a table is freed to make way for a fuller one. May be NULL. */
 	void (*release_table)(void *context, struct image *image);
+	/* Called with true before a table is built, and with false after. May be NULL. */
+	void (*set_busy)(void *context, bool is_busy);
 	void *context;
 };
 

@@ -331,7 +331,7 @@ SCENE(a_walk_stops_where_it_cannot_know)
 	define(scene, 1, based_on(NATIVE_SP, 8));
 	define(scene, 2, (struct rule){ .cfa.kind = CFA_UNKNOWN });
 	put(scene, 0, returns_to(2));
-	assert_walk(scene, "1* 2 bad_rule");
+	assert_walk(scene, "1* 2 no_unwind_data");
 	put(scene, 0, returns_to(9));
 	assert_walk(scene, "1* 9 no_unwind_data");
 	put(scene, 0, 0x1234);

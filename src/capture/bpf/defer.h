@@ -74,12 +74,12 @@ static __always_inline void send_stack(struct scratch *scratch, struct task_stru
 
 static __always_inline bool has_budget(struct scratch *scratch)
 {
-	if (scratch->sample.header.time - scratch->budget_time >= NANOSECONDS) {
+	if (scratch->sample.header.time - scratch->budget_time >= DEFER_PERIOD_SECONDS * NANOSECONDS) {
 		scratch->budget_time = scratch->sample.header.time;
 		scratch->budget_spent = 0;
 	}
 	/* The last quarter of the ring is kept for finished samples. */
-	return scratch->budget_spent < DEFER_BYTES_A_SECOND &&
+	return scratch->budget_spent < DEFER_BUDGET &&
 	       bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.ring_size / 4 * 3;
 }
 

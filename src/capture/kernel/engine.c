@@ -10,6 +10,7 @@
 #include "capture/kernel/pace.h"
 #include "capture/kernel/programs.h"
 #include "capture/kernel/records.h"
+#include "capture/kernel/ring.h"
 #include "capture/kernel/spaces.h"
 
 /* However fast samples come, the caller gets to look at its signals. */
@@ -18,14 +19,12 @@
 struct kernel_engine {
 	struct engine engine;
 	struct sampler *programs;
-	struct ring_buffer *ring;
+	struct bpf_ring ring;
 	struct record_assembler assembler;
 	struct kernel_spaces spaces;
-	VECTOR(int)
-	events; /* They belong to the sideband, whose rings get their throttle records. */
+	/* They belong to the sideband, whose rings get their throttle records. */
+	VECTOR(int) events;
 	struct pace pace;
-	uint64_t drain_until;
-	struct error *failure;
 };
 
 static struct kernel_engine *kernel_of(struct engine *engine)
@@ -33,41 +32,43 @@ static struct kernel_engine *kernel_of(struct engine *engine)
 	return (struct kernel_engine *)engine;
 }
 
-static struct error *take_record(struct kernel_engine *kernel, const void *record, size_t size,
-				 bool *is_complete)
+static struct error *take_sample(struct kernel_engine *kernel, const struct sample *sample,
+				 const struct sample_record *record)
 {
 	struct process *process;
-	struct sample sample;
 
-	TRY(record_assembler_add(&kernel->assembler, record, size, &sample, is_complete));
-	if (!*is_complete)
-		return NULL;
-	TRY(intake_sample(kernel->engine.setting.intake, &sample, &process));
-	if (!process)
-		return NULL;
-	kernel_spaces_publish(&kernel->spaces, process,
-			      ((const struct sample_record *)record)->global_pid);
-	pace_note_deferred(&kernel->pace, sample.time);
+	TRY(intake_sample(kernel->engine.setting.intake, sample, &process));
+	if (process) {
+		kernel_spaces_publish(&kernel->spaces, process, record->global_pid);
+		pace_note_deferred(&kernel->pace, sample->time);
+	}
 	return NULL;
-}
-
-static int on_record(void *context, void *record, size_t size)
-{
-	struct kernel_engine *kernel = context;
-	bool is_complete;
-
-	kernel->failure = take_record(kernel, record, size, &is_complete);
-	return kernel->failure || (is_complete && clock_now() > kernel->drain_until) ? -EAGAIN : 0;
 }
 
 static struct error *drain(struct engine *engine, bool *is_empty)
 {
 	struct kernel_engine *kernel = kernel_of(engine);
+	uint64_t until = clock_now() + LONGEST_DRAIN;
+	struct bytes record;
 
-	kernel->drain_until = clock_now() + LONGEST_DRAIN;
-	*is_empty = ring_buffer__consume(kernel->ring) >= 0;
+	do {
+		struct sample sample;
+		bool is_complete = false;
+
+		TRY(bpf_ring_take(&kernel->ring, &record));
+		if (record.size)
+			TRY(record_assembler_add(&kernel->assembler, (const void *)record.data, record.size, &sample, &is_complete));
+		if (is_complete)
+			TRY(take_sample(kernel, &sample, (const void *)record.data));
+	} while (record.size && clock_now() < until);
+	*is_empty = !record.size;
 	pace_plan_waking(&kernel->pace);
-	return TAKE(kernel->failure);
+	return NULL;
+}
+
+static void spill(struct engine *engine)
+{
+	bpf_ring_spill(&kernel_of(engine)->ring);
 }
 
 static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
@@ -151,14 +152,13 @@ static void destroy(struct engine *engine)
 	kernel_tables_deinit(&kernel->spaces.tables);
 	record_assembler_deinit(&kernel->assembler);
 	pace_deinit(&kernel->pace);
-	ring_buffer__free(kernel->ring);
+	bpf_ring_deinit(&kernel->ring);
 	sampler__destroy(kernel->programs);
 	VECTOR_DEINIT(&kernel->events);
 	free(kernel);
 }
 
-static const struct engine_methods methods = { follow,	      start,	 stop,	 drain,
-					       release_table, add_stats, destroy };
+static const struct engine_methods methods = { .follow = follow, .start = start, .stop = stop, .drain = drain, .release_table = release_table, .add_stats = add_stats, .destroy = destroy, .spill = spill, };
 
 static struct error *open_events(struct kernel_engine *kernel)
 {
@@ -190,9 +190,7 @@ static struct error *set_up(struct kernel_engine *kernel)
 	kernel->spaces.max_table_bytes = setting->options->max_memory;
 	kernel->spaces.warnings = setting->options->warnings;
 	ring_fd = bpf_map__fd(kernel->programs->maps.ring);
-	kernel->ring = ring_buffer__new(ring_fd, on_record, kernel, NULL);
-	if (!kernel->ring)
-		return error_errno(errno, "cannot read the BPF ring buffer");
+	TRY(bpf_ring_init(&kernel->ring, ring_fd, kernel->programs->rodata->config.ring_size));
 	TRY(pace_init(&kernel->pace, setting->epoll_fd, ring_fd));
 	TRY(open_events(kernel));
 	setting->intake->processes.unpublish = unpublish;

@@ -2,11 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 
 #include "base/numbers.h"
+#include "base/thread.h"
 
 /*
  * A change to a map of maps takes effect at once, but the call then waits out an RCU grace period
@@ -18,10 +17,6 @@ struct kernel_table {
 	uint64_t bytes;
 	pthread_t thread;
 	bool has_thread, is_removed;
-};
-
-enum {
-	THREAD_STACK_SIZE = 256 << 10
 };
 
 static void *insert(void *argument)
@@ -51,17 +46,12 @@ static void join(struct kernel_table *table)
 
 static void in_background(struct kernel_table *table, void *(*change)(void *))
 {
-	pthread_attr_t attributes;
-	sigset_t all, old;
+	struct error *error;
 
 	join(table);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-	table->has_thread = !pthread_create(&table->thread, &attributes, change, table);
-	pthread_attr_destroy(&attributes);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	error = thread_start(&table->thread, change, table);
+	table->has_thread = !error;
+	error_destroy(error);
 	if (!table->has_thread)
 		change(table);
 }

@@ -1,12 +1,12 @@
 #include "capture/user/backlog.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "base/cleanup.h"
 #include "base/numbers.h"
+#include "base/thread.h"
 
 /* Past this, records stay in the rings, and the kernel counts those that no longer fit. */
 #define MOST_BYTES ((size_t)64 << 20)
@@ -97,16 +97,10 @@ static void *keep_rings_empty(void *context)
 
 struct error *backlog_start(struct backlog *backlog, uint64_t sample_type)
 {
-	sigset_t all, before;
-	int code;
-
 	backlog->sample_type = sample_type;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	code = pthread_create(&backlog->thread, NULL, keep_rings_empty, backlog);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	backlog->has_thread = !code;
-	return code ? error_errno(code, "cannot start a thread to read samples") : NULL;
+	TRY(thread_start(&backlog->thread, keep_rings_empty, backlog));
+	backlog->has_thread = true;
+	return NULL;
 }
 
 struct user_record *backlog_take(struct backlog *backlog)

@@ -1,0 +1,15 @@
+#include "base/thread.h"
+
+#include <signal.h>
+
+struct error *thread_start(pthread_t *thread, void *(*body)(void *), void *argument)
+{
+	sigset_t all, before;
+	int code;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	code = pthread_create(thread, NULL, body, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return code ? error_errno(code, "cannot start a thread") : NULL;
+}
