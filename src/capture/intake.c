@@ -101,7 +101,8 @@ static struct error *confirm(struct intake *intake, struct process *process,
 	if (!process->is_watched)
 		sideband_watch_again(&intake->sideband, process);
 	/* While it was in another cgroup, we may not have had its records. */
-	if (process->cgroup && process->cgroup != sample->cgroup)
+	if (intake->sideband.sees_one_cgroup && process->cgroup &&
+	    process->cgroup != sample->cgroup)
 		process_distrust(table, process);
 	if (!process_is_trusted(table, process) && sample->time >= process->checked_until)
 		TRY(sideband_recover(&intake->sideband, process, sample->tid, sample->time));

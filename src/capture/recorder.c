@@ -112,7 +112,8 @@ static struct error *set_up(struct recorder *recorder)
 	raise_descriptor_limit();
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
-							     .release_table = release_table, .set_busy = set_busy,
+							     .release_table = release_table,
+							     .set_busy = set_busy,
 							     .context = recorder };
 	setting.epoll_fd = recorder->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (recorder->epoll_fd < 0)

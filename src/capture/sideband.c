@@ -59,6 +59,7 @@ struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned lon
 	attributes.sample_type = PERF_SAMPLE_TIME;
 	TRY(event_group_open(&sideband->group, attributes, task, flags));
 	sideband->sees_every_task |= !attributes.inherit;
+	sideband->sees_one_cgroup = flags & PERF_FLAG_PID_CGROUP;
 	for (size_t i = first; attributes.inherit && i < sideband->group.events.count; i++)
 		TRY(VECTOR_PUSH(&sideband->watches, sideband->group.events.items[i]));
 	return NULL;

@@ -22,8 +22,9 @@ struct sideband {
 	uint64_t lost_records, throttles;
 	VECTOR(int) watches; /* Those of the group's events that belong to a task. */
 	uint64_t watches_checked_at;
-	bool has_seen_exit; /* Since then. */
-	bool sees_every_task;
+	bool has_seen_exit;   /* Since then. */
+	bool sees_every_task; /* Without inheritance, and so with no watches; */
+	bool sees_one_cgroup; /* but perhaps only while they are in the target cgroup. */
 };
 
 MUST_CHECK struct error *sideband_init(struct sideband *sideband, struct process_table *table,

@@ -3,7 +3,9 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-enum { INTERVAL_MS = 2 };
+enum {
+	INTERVAL_MS = 2
+};
 
 static void *keep_rings_empty(void *context)
 {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include "base/hash.h"
 
@@ -79,9 +80,12 @@ static struct error *open_vdso(struct elf_file **elf)
 	vdso = proc_maps_find(&maps, getauxval(AT_SYSINFO_EHDR));
 	if (!vdso)
 		return error_new("%s: unspool itself has none to read", VDSO_PATH);
-	return elf_file_of_bytes(
+	TRY(elf_file_of_bytes(
 		(struct bytes){ (const uint8_t *)vdso->start, vdso->end - vdso->start }, VDSO_PATH,
-		elf);
+		elf));
+	/* With one time, every copy has one key, and so one table. */
+	futimens((*elf)->fd, (const struct timespec[2]){ { 0 } });
+	return NULL;
 }
 
 static struct error *open_image(struct file_set *set, struct mapped_file *file,

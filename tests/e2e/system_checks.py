@@ -115,7 +115,7 @@ def cgroup_subtree(recording: Recording) -> None:
     # The spinner and libc are each seen through three mounts. A table for each sight would make
     # seven with the vdso's. Besides these two there are at most ld.so, sh, and the vdso as /proc
     # and as perf report it.
-    assert recording.stats["tables"] <= 6
+    assert recording.stats["tables"] <= 5
 
 
 # unspool is stopped meanwhile, so it reads the samples when the processes and one cgroup are gone.

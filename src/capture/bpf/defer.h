@@ -74,7 +74,8 @@ static __always_inline void send_stack(struct scratch *scratch, struct task_stru
 
 static __always_inline bool has_budget(struct scratch *scratch)
 {
-	if (scratch->sample.header.time - scratch->budget_time >= DEFER_PERIOD_SECONDS * NANOSECONDS) {
+	if (scratch->sample.header.time - scratch->budget_time >=
+	    DEFER_PERIOD_SECONDS * NANOSECONDS) {
 		scratch->budget_time = scratch->sample.header.time;
 		scratch->budget_spent = 0;
 	}

@@ -57,7 +57,8 @@ static struct error *drain(struct engine *engine, bool *is_empty)
 
 		TRY(bpf_ring_take(&kernel->ring, &record));
 		if (record.size)
-			TRY(record_assembler_add(&kernel->assembler, (const void *)record.data, record.size, &sample, &is_complete));
+			TRY(record_assembler_add(&kernel->assembler, (const void *)record.data,
+						 record.size, &sample, &is_complete));
 		if (is_complete)
 			TRY(take_sample(kernel, &sample, (const void *)record.data));
 	} while (record.size && clock_now() < until);
@@ -158,7 +159,16 @@ static void destroy(struct engine *engine)
 	free(kernel);
 }
 
-static const struct engine_methods methods = { .follow = follow, .start = start, .stop = stop, .drain = drain, .release_table = release_table, .add_stats = add_stats, .destroy = destroy, .spill = spill, };
+static const struct engine_methods methods = {
+	.follow = follow,
+	.start = start,
+	.stop = stop,
+	.drain = drain,
+	.release_table = release_table,
+	.add_stats = add_stats,
+	.destroy = destroy,
+	.spill = spill,
+};
 
 static struct error *open_events(struct kernel_engine *kernel)
 {

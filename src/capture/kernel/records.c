@@ -74,7 +74,7 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 				   const struct record_header *record, size_t size,
 				   struct sample *sample, bool *is_complete)
 {
-	struct partial_sample *partial;
+	struct partial_sample *partial = NULL;
 
 	*is_complete = record->kind == RECORD_SAMPLE;
 	TRY(partial_for(assembler, record, &partial));

@@ -23,7 +23,8 @@ static size_t page_size(void)
 struct error *bpf_ring_init(struct bpf_ring *ring, int fd, size_t size)
 {
 	void *consumed = mmap(NULL, page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	void *produced = mmap(NULL, page_size() + 2 * size, PROT_READ, MAP_SHARED, fd, (off_t)page_size());
+	void *produced =
+		mmap(NULL, page_size() + 2 * size, PROT_READ, MAP_SHARED, fd, (off_t)page_size());
 
 	ring->size = size;
 	ring->consumed = consumed == MAP_FAILED ? NULL : consumed;
@@ -79,7 +80,8 @@ static struct bytes peek(struct bpf_ring *ring)
 
 struct error *bpf_ring_take(struct bpf_ring *ring, struct bytes *record)
 {
-	*record = ring->oldest ? (struct bytes){ ring->oldest->bytes, ring->oldest->size } : peek(ring);
+	*record = ring->oldest ? (struct bytes){ ring->oldest->bytes, ring->oldest->size }
+			       : peek(ring);
 	if (!record->size)
 		return NULL;
 	TRY(VECTOR_RESERVE(&ring->current, record->size / sizeof(uint64_t) + 1));
@@ -93,7 +95,8 @@ struct error *bpf_ring_take(struct bpf_ring *ring, struct bytes *record)
 
 void bpf_ring_spill(struct bpf_ring *ring)
 {
-	for (struct bytes record; ring->spilled_bytes < MOST_SPILLED_BYTES && (record = peek(ring)).size;) {
+	for (struct bytes record;
+	     ring->spilled_bytes < MOST_SPILLED_BYTES && (record = peek(ring)).size;) {
 		struct spilled *copy = malloc(sizeof *copy + record.size);
 
 		if (!copy)
