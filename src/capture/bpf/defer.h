@@ -11,14 +11,31 @@ enum {
 	HOLE_COST = 1024
 };
 
+/*
+ * Whether a page is absent, or all zero as in a large frame that was only probed. The walk is over,
+ * so its window is free.
+ */
+__noinline int is_hole(struct walk *walk, uint64_t address)
+{
+	if (!walk || bpf_probe_read_user(walk->window, WALK_WINDOW, (const void *)address))
+		return true;
+	for (int line = 0; line < WALK_WINDOW; line += 64) {
+		const uint64_t *words = (const void *)&walk->window[line];
+
+		if (words[0] | words[1] | words[2] | words[3] | words[4] | words[5] | words[6] |
+		    words[7])
+			return false;
+	}
+	return true;
+}
+
 static long send_page(uint32_t index, struct scratch **context)
 {
 	struct scratch *scratch = *context;
 	uint64_t address = scratch->copy_from + (uint64_t)index * WALK_WINDOW;
 	struct page_record *record;
-	uint8_t byte;
 
-	if (bpf_probe_read_user(&byte, 1, (const void *)address)) {
+	if (is_hole(&scratch->walk, address)) {
 		scratch->budget_spent += HOLE_COST;
 		return 0;
 	}

@@ -83,7 +83,7 @@ struct position_record {
 };
 
 enum {
-	DEFER_MAX_PAGES = 128,	  /* Copied for one sample. */
+	DEFER_MAX_PAGES = 256,	  /* Copied for one sample. */
 	DEFER_MAX_SCAN = 4096,	  /* Pages tried, holes included. */
 	DEFER_BLIND_PAGES = 16,	  /* Tried where the top of the stack is unknown. */
 	DEFER_BUDGET = 128 << 20, /* Bytes, for each CPU in each period. */
