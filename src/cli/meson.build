@@ -11,4 +11,5 @@ cli_sources += files(
   'record/summary.c',
   'record/targets.c',
   'report.c',
+  'sframe.c',
 )

@@ -20,4 +20,7 @@ sources += files(
   'describe.c',
   'gather.c',
   'rows.c',
+  'sframe/locate.c',
+  'sframe/section.c',
+  'sframe/sframe.c',
 )

@@ -1,0 +1,3 @@
+/* The subcommands of `unspool sframe`. Each takes the arguments from its own name on. */
+#pragma once
+
