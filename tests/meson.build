@@ -12,6 +12,7 @@ unit_tests = [
   'cfi_section',
   'containers',
   'elf_file',
+  'elf_tree',
   'rows',
   'demangle',
   'kallsyms',

@@ -4,5 +4,6 @@ sources += files(
   'dynamic.c',
   'file.c',
   'symbols.c',
+  'tree.c',
 )
 libraries += [dependency('zlib'), dependency('libzstd')]
