@@ -16,6 +16,7 @@ subdir('process')
 subdir('symbols')
 subdir('profile')
 subdir('capture')
+subdir('audit')
 subdir('views')
 subdir('cli')
 

@@ -17,6 +17,7 @@ enum {
 };
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
+int audit_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);

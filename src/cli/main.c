@@ -16,6 +16,7 @@ static const struct subcommand {
 } subcommands[] = {
 	{ "record", record_main, "sample a command, processes or threads, and save the profile" },
 	{ "report", report_main, "show a saved profile, or convert it" },
+	{ "audit", audit_main, "say whether files or a process need rebuilding with frame pointers" },
 	{ "sframe", sframe_main, "add SFrame to binaries, check it, or show it" },
 	{ "doctor", doctor_main, "say what this machine allows, and what would allow more" },
 };

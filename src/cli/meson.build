@@ -1,4 +1,5 @@
 cli_sources += files(
+  'audit.c',
   'console.c',
   'doctor.c',
   'main.c',

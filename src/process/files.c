@@ -70,8 +70,7 @@ void file_set_release(struct file_set *set, struct mapped_file *file)
 	free(file);
 }
 
-/* Every 64-bit process has the vdso that we have. */
-static struct error *open_vdso(struct elf_file **elf)
+struct error *vdso_open(struct elf_file **elf)
 {
 	AUTO(proc_maps) maps = { 0 };
 	const struct map_report *vdso;
@@ -96,7 +95,7 @@ static struct error *open_image(struct file_set *set, struct mapped_file *file,
 	AUTO_FD fd = -1;
 
 	if (!strcmp(file->path, VDSO_PATH)) {
-		TRY(open_vdso(&elf));
+		TRY(vdso_open(&elf));
 		return image_set_add(&set->images, elf, -1, &file->image);
 	}
 	error = locate_file(&set->probe, where, &fd);

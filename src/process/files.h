@@ -28,6 +28,9 @@ struct file_set {
 
 #define VDSO_PATH "[vdso]"
 
+/* Our own, which every 64-bit process has too. */
+MUST_CHECK struct error *vdso_open(struct elf_file **elf);
+
 /* Every file must have been released. */
 void file_set_deinit(struct file_set *set);
 
