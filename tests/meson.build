@@ -15,6 +15,7 @@ unit_tests = [
   'elf_tree',
   'rows',
   'demangle',
+  'derive',
   'kallsyms',
   'namer',
   'open',

@@ -24,6 +24,9 @@ int32_t idiom_signal_slot(const struct arch *arch, unsigned number);
  */
 int32_t idiom_plt_header(const struct arch *arch, struct bytes code);
 
+/* The register in which a stack probe is given the size of the frame. */
+unsigned idiom_probe_register(const struct arch *arch);
+
 /* How clone and clone3 are called. The new thread comes back with zero in `result`. */
 struct clone_convention {
 	uint8_t number, result, stack; /* Registers. */

@@ -23,12 +23,14 @@ enum flow {
 enum condition {
 	IF_OTHER,
 	IF_EQUAL,
-	IF_NOT_EQUAL
+	IF_NOT_EQUAL,
+	IF_ABOVE, /* As in the check of a jump table's bounds. */
 };
 
 enum effect_kind {
 	EFFECT_SUM,	   /* to = from + amount; with no `from`, a constant */
 	EFFECT_ADD,	   /* to = to + from */
+	EFFECT_SUBTRACT,   /* to = to - from */
 	EFFECT_ALIGN,	   /* to is rounded down */
 	EFFECT_LOAD,	   /* to = *(from + amount) */
 	EFFECT_LOAD_ENTRY, /* to = some entry, of `size` bytes, of a table at from + amount */
@@ -48,7 +50,8 @@ struct instruction {
 	uint32_t clobbers; /* A bit for each register that it changes in some other way. */
 	uint8_t length, flow, condition;
 	bool is_indirect;
-	bool is_padding; /* Of a kind that fills the room between functions. */
+	bool is_relative; /* Its bytes would mean something else at another address. */
+	bool is_padding;  /* Of a kind that fills the room between functions. */
 	uint8_t effect_count;
 	struct effect effects[3]; /* In order. Those of a call or return leave out the stack. */
 };

@@ -199,6 +199,7 @@ struct error *locations_name_image(struct locations *locations, struct image *im
 			image->elf->name);
 	}
 	TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
+	namer_set_derived_functions(namer, &image->derived_functions);
 	return name_all(locations->profile, namer, &image->locations->unnamed);
 }
 

@@ -91,6 +91,7 @@ static void image_destroy(struct image *image)
 	if (!image)
 		return;
 	table_deinit(&image->table);
+	function_ranges_deinit(&image->derived_functions);
 	elf_file_destroy(image->elf);
 	elf_file_destroy(image->search.found);
 	fd_cleanup(&image->search.root_fd);
@@ -186,8 +187,10 @@ static struct error *build_table(struct image *image, uint64_t address,
 	if (!image_has_changed(image))
 		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
 	image->derives_rows |= !row_set_find(&rows, address);
-	if (image->derives_rows && !image_has_changed(image))
+	if (image->derives_rows && !image_has_changed(image)) {
 		warn_of(warnings, rows_add_derived(image->elf, &rows));
+		warn_of(warnings, rows_derived_functions(&rows, &image->derived_functions));
+	}
 	if (image_has_changed(image))
 		return error_new("%s: was overwritten while in use", image->elf->name);
 	return error_prefix(table_build(&rows, &image->table), "%s", image->elf->name);

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "elf/debug_file.h"
 #include "process/identity.h"
+#include "rows/cfi/cfi.h"
 #include "table/table.h"
 
 struct image_key {
@@ -22,7 +23,8 @@ struct image {
 	int original_fd;
 	struct table table; /* Empty until a walk needs it, and after eviction. */
 	bool table_failed;
-	bool derives_rows; /* A sample has met code with no unwind data. */
+	bool derives_rows;			  /* A sample has met code with no unwind data. */
+	struct function_ranges derived_functions; /* Of that code, kept for the namer. */
 	size_t users;
 	uint64_t last_used;
 	/* For the owner of the set: what it knows of this image. */

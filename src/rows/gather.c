@@ -32,3 +32,22 @@ struct error *rows_add_derived(const struct elf_file *elf, struct row_set *rows)
 	TRY(code_derive_rows(elf, rows, &derived));
 	return row_set_fill_gaps(rows, &derived);
 }
+
+struct error *rows_derived_functions(const struct row_set *rows, struct function_ranges *functions)
+{
+	bool is_inside = false;
+
+	functions->ranges.count = 0;
+	VECTOR_EACH(row, &rows->rows) {
+		if (row_set_rule(rows, row->rule)->source != SOURCE_CODE) {
+			is_inside = false;
+		} else if (is_inside && !row->starts_function) {
+			functions->ranges.items[functions->ranges.count - 1].end = row_end(row);
+		} else {
+			TRY(VECTOR_PUSH(&functions->ranges,
+					(struct function_range){ row->start, row_end(row) }));
+			is_inside = true;
+		}
+	}
+	return NULL;
+}

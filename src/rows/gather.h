@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/debug_file.h"
+#include "rows/cfi/cfi.h"
 #include "rows/rows.h"
 
 /* Makes the empty `rows` the finished rows. A damaged source is a warning. */
@@ -10,3 +11,8 @@ MUST_CHECK struct error *rows_gather(const struct elf_file *elf, const struct de
 
 /* Fills the gaps in the finished `rows` from the machine code, which takes far longer. */
 MUST_CHECK struct error *rows_add_derived(const struct elf_file *elf, struct row_set *rows);
+
+/* Replaces `functions` with those that the rows from machine code, among finished `rows`, make up.
+ */
+MUST_CHECK struct error *rows_derived_functions(const struct row_set *rows,
+						struct function_ranges *functions);

@@ -14,6 +14,7 @@ sources += files(
   'code/frame_rule.c',
   'code/lookahead.c',
   'code/survey.c',
+  'code/tally.c',
   'code/text.c',
   'code/trace.c',
   'compare.c',

@@ -104,11 +104,15 @@ static struct error *import_rule(struct row_set *set, const struct row_set *othe
 struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other)
 {
 	AUTO(row_set) merged = { 0 };
+	AUTO_FREE uint32_t *imported =
+		calloc(intern_count(&other->rules) + 1, sizeof *imported); /* Plus one. */
 	uint64_t covered = 0;
 	size_t next = 0;
 
 	if (!other->rows.count)
 		return NULL;
+	if (!imported)
+		return error_no_memory();
 	VECTOR_EACH(filler, &other->rows) {
 		while (MAX(covered, filler->start) < row_end(filler)) {
 			const struct row *own =
@@ -123,8 +127,12 @@ struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other
 				continue;
 			}
 			covered = own ? MIN(own->start, row_end(filler)) : row_end(filler);
-			TRY(import_rule(set, other, filler->rule, &id));
-			TRY(row_set_append(&merged, start, (uint32_t)(covered - start), id,
+			if (!imported[filler->rule]) {
+				TRY(import_rule(set, other, filler->rule, &id));
+				imported[filler->rule] = id + 1;
+			}
+			TRY(row_set_append(&merged, start, (uint32_t)(covered - start),
+					   imported[filler->rule] - 1,
 					   filler->starts_function && start == filler->start));
 		}
 	}

@@ -23,6 +23,7 @@ struct function_index {
 	struct elf_symbols symbols; /* Only those that name code. */
 	uint64_t *reach; /* For each symbol, the highest end among it and those before. */
 	struct function_ranges fdes;
+	const struct function_ranges *derived; /* May be NULL. */
 	bool has_read_fdes, has_damaged_plt;
 	struct plt plt;
 };
@@ -70,6 +71,35 @@ static bool find_fde(struct function_index *index, uint64_t address, struct func
 	range->start = next ? ranges[next - 1].end : 0;
 	range->end = next < index->fdes.ranges.count ? ranges[next].start : UINT64_MAX;
 	return false;
+}
+
+void function_index_set_derived(struct function_index *index, const struct function_ranges *derived)
+{
+	index->derived = derived;
+}
+
+/* NULL if no function that was found in the machine code holds `address`. */
+static const struct function_range *find_derived(const struct function_index *index,
+						 uint64_t address)
+{
+	size_t next =
+		index->derived ? VECTOR_UPPER_BOUND(&index->derived->ranges, start, address) : 0;
+	const struct function_range *range = next ? &index->derived->ranges.items[next - 1] : NULL;
+
+	return range && address < range->end ? range : NULL;
+}
+
+static bool find_bounds(struct function_index *index, uint64_t address,
+			struct function_range *range)
+{
+	const struct function_range *derived;
+
+	if (find_fde(index, address, range))
+		return true;
+	derived = find_derived(index, address);
+	if (derived)
+		*range = *derived;
+	return derived;
 }
 
 /* The end of the section that holds `address`, or failing that of its segment. */
@@ -261,11 +291,14 @@ static bool has_real_entry(const struct function_index *index)
 
 static bool is_entry_code(struct function_index *index, uint64_t address)
 {
+	const struct function_range *derived = find_derived(index, address);
 	uint64_t entry = index->elf->entry, end;
 
 	if (address - entry >= ENTRY_STUB_SIZE_MAX || !has_real_entry(index) ||
 	    find_symbol(index, entry))
 		return false;
+	if (derived && derived->start == entry)
+		return true;
 	/* With no bound close by, there is no telling where the next function starts. */
 	end = open_end(index, entry);
 	return address < end && end - entry <= ENTRY_STUB_SIZE_MAX;
@@ -294,7 +327,7 @@ struct found_function function_index_find(struct function_index *index, uint64_t
 {
 	struct found_function found = { .start = address };
 	const struct elf_symbol *symbol;
-	struct function_range fde;
+	struct function_range bounds;
 
 	/* Before the symbols, because mold makes its own for stubs, such as "puts$plt". */
 	if (plt_holds(&index->plt, address) && find_plt_stub(index, address, &found))
@@ -302,10 +335,10 @@ struct found_function function_index_find(struct function_index *index, uint64_t
 	symbol = find_symbol(index, address);
 	if (!symbol && !index->elf->sections.count && find_plt_stub(index, address, &found))
 		return found;
-	if (!symbol && find_fde(index, address, &fde)) {
-		found.start = fde.start;
-		/* A signal trampoline's FDE starts a byte early, for those who look up PC - 1. */
-		if (address == fde.start && address + 1 < fde.end)
+	if (!symbol && find_bounds(index, address, &bounds)) {
+		found.start = bounds.start;
+		/* A signal trampoline's rows start a byte early, for those who look up PC - 1. */
+		if (address == bounds.start && address + 1 < bounds.end)
 			symbol = find_symbol(index, address + 1);
 	}
 	if (symbol)

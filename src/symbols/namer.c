@@ -61,6 +61,11 @@ void namer_set_form(struct namer *namer, enum demangle_form form)
 	namer->form = form;
 }
 
+void namer_set_derived_functions(struct namer *namer, const struct function_ranges *functions)
+{
+	function_index_set_derived(namer->functions, functions);
+}
+
 PRINTF_LIKE(2) static struct error *replace_text(char **text, const char *format, ...)
 {
 	va_list arguments;

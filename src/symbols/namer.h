@@ -19,6 +19,7 @@ struct named_frames {
 	const char *module;		  /* For kernel code: its module, or "bpf"; else NULL. */
 };
 
+struct function_ranges;
 struct namer;
 
 /*
@@ -39,6 +40,10 @@ DEFINE_AUTO_PTR(namer)
 
 /* A new namer gives DEMANGLE_SHORT. */
 void namer_set_form(struct namer *namer, enum demangle_form form);
+
+/* Groups code that has no symbol and no FDE. `functions` must outlive the namer, which is a file's.
+ */
+void namer_set_derived_functions(struct namer *namer, const struct function_ranges *functions);
 
 /* `address` lies inside an instruction: for a return address, pass one less. */
 MUST_CHECK struct error *namer_lookup(struct namer *namer, uint64_t address,

@@ -30,14 +30,11 @@ def test_link(flags: str, mode: str, record: Recorder, tmp_path: Path) -> None:
 
 @both_modes
 @pytest.mark.parametrize("flags", ["", "-static"])
-def test_musl_keeps_the_programs_own_frames(flags: str, mode: str, record: Recorder,
+def test_musl(flags: str, mode: str, record: Recorder,
                                             tmp_path: Path) -> None:
-    """musl has no unwind data of its own, so a stack may end in it, but must say so."""
+    """musl has no unwind data of its own."""
     program = build(tmp_path / "program", flags, compiler="musl-gcc")
-    stacks = record_in(mode, record, [program]).stacks
-    assert_share(stacks, 0.6, lambda s: s.holds(*CHAIN), "hold the program's frames")
-    assert_share([s for s in stacks if s.holds("burn")], 1,
-                 lambda s: s.holds(*CHAIN) and (s.whole or s.truncated), "have true callers")
+    assert_chain(record_in(mode, record, [program]).stacks)
 
 
 @both_modes

@@ -159,8 +159,10 @@ static bool add_effects(struct instruction *instruction, const struct decoded *d
 		return register_of(second) != NO_REGISTER &&
 		       add(instruction, EFFECT_ADD, first, register_of(second), 0, 8);
 	case ZYDIS_MNEMONIC_SUB:
-		return by_constant &&
-		       add(instruction, EFFECT_SUM, first, first, -second->imm.value.s, 8);
+		if (by_constant)
+			return add(instruction, EFFECT_SUM, first, first, -second->imm.value.s, 8);
+		return first == RSP && register_of(second) != NO_REGISTER &&
+		       add(instruction, EFFECT_SUBTRACT, RSP, register_of(second), 0, 8);
 	case ZYDIS_MNEMONIC_AND:
 		return by_constant && first == RSP &&
 		       add(instruction, EFFECT_ALIGN, RSP, RSP, 0, 8);
@@ -248,6 +250,8 @@ static void describe_transfer(struct instruction *instruction, const struct deco
 		instruction->condition = IF_EQUAL;
 	if (decoded->zydis.mnemonic == ZYDIS_MNEMONIC_JNZ)
 		instruction->condition = IF_NOT_EQUAL;
+	if (decoded->zydis.mnemonic == ZYDIS_MNEMONIC_JNBE)
+		instruction->condition = IF_ABOVE;
 	/* A call of the next instruction is a way to push its address. */
 	if (instruction->flow == FLOW_CALL && instruction->target == instruction_end(instruction)) {
 		instruction->flow = FLOW_NEXT;
@@ -255,17 +259,53 @@ static void describe_transfer(struct instruction *instruction, const struct deco
 	}
 }
 
+/* Plain direct jumps and calls are a fifth of all instructions, and no cache can help with them. */
+static bool decode_direct(struct bytes code, uint64_t address, struct instruction *instruction)
+{
+	static const uint8_t conditions[16] = {
+		[4] = IF_EQUAL, [5] = IF_NOT_EQUAL, [7] = IF_ABOVE
+	};
+	struct instruction direct = { .address = address,
+				      .flow = FLOW_BRANCH,
+				      .is_relative = true };
+	int32_t distance = 0;
+	uint8_t opcode;
+
+	if (code.size < 6)
+		return false;
+	opcode = code.data[0];
+	if (opcode >> 4 == 7 || opcode == 0xeb) {
+		direct.length = 2;
+		distance = (code.data[1] ^ 0x80) - 0x80;
+	} else if (opcode == 0xe8 || opcode == 0xe9 || (opcode == 0x0f && code.data[1] >> 4 == 8)) {
+		direct.length = opcode == 0x0f ? 6 : 5;
+		memcpy(&distance, code.data + direct.length - sizeof distance, sizeof distance);
+	}
+	if (!distance)
+		return false;
+	if (opcode >= 0xe8)
+		direct.flow = opcode == 0xe8 ? FLOW_CALL : FLOW_JUMP;
+	else
+		direct.condition = conditions[code.data[opcode == 0x0f] & 15];
+	direct.target = instruction_end(&direct) + (uint64_t)(int64_t)distance;
+	*instruction = direct;
+	return true;
+}
+
 bool instruction_decode(const struct arch *arch, struct bytes code, uint64_t address,
 			struct instruction *instruction)
 {
 	struct decoded decoded;
 
+	if (arch == &arch_x86_64 && decode_direct(code, address, instruction))
+		return true;
 	if (!decode(arch, code, &decoded))
 		return false;
 	*instruction = (struct instruction){
 		.address = address,
 		.length = decoded.zydis.length,
 		.flow = (uint8_t)flow_of(&decoded.zydis),
+		.is_relative = decoded.zydis.attributes & ZYDIS_ATTRIB_IS_RELATIVE,
 		.is_padding = decoded.zydis.mnemonic == ZYDIS_MNEMONIC_NOP ||
 			      decoded.zydis.mnemonic == ZYDIS_MNEMONIC_INT3 ||
 			      (decoded.zydis.length == 2 && !code.data[0] && !code.data[1]),

@@ -53,6 +53,12 @@ int32_t idiom_plt_header(const struct arch *arch, struct bytes code)
 	return (int64_t)second + (int64_t)jump == (int64_t)first + 8 ? 16 : 0;
 }
 
+unsigned idiom_probe_register(const struct arch *arch)
+{
+	(void)arch;
+	return 0; /* rax */
+}
+
 struct clone_convention idiom_clone(const struct arch *arch)
 {
 	(void)arch;

@@ -114,14 +114,17 @@ static struct error *trace_continuation(struct tracer *tracer, uint64_t start)
 	return NULL;
 }
 
-static struct error *trace_function(struct tracer *tracer, uint64_t address)
+static struct error *trace_functions(struct tracer *tracer, struct gap gap)
 {
+	struct text *text = &tracer->survey->text;
 	struct frame frame;
 
-	if (!(text_marks(&tracer->survey->text, address) & MARK_ENTRY))
-		return NULL;
-	frame_at_entry(&frame, tracer->survey->text.elf->arch);
-	return trace(tracer, address, &frame, TRACE_CERTAIN);
+	frame_at_entry(&frame, text->elf->arch);
+	for (uint64_t at = gap.start;
+	     (at = text_find(text, at, gap.end, MARK_START | MARK_ENTRY, MARK_DONE)) < gap.end;
+	     at++)
+		TRY(trace(tracer, at, &frame, TRACE_CERTAIN));
+	return NULL;
 }
 
 /* Code that nothing known leads to: a function called by pointer, a case, a landing pad. */
@@ -135,7 +138,7 @@ static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
 	    !frame_of_rule(&frame, text->elf->arch, &rule))
 		return NULL;
 	if (!memcmp(&rule, &entry, sizeof rule) && !(text_marks(text, address) & MARK_HEAD) &&
-	    (address % 16 == 0 || text_marks(text, address) & MARK_NAMED))
+	    !map_find(&tracer->cases, address))
 		text_mark(text, address, 1, MARK_ENTRY);
 	return trace(tracer, address, &frame, TRACE_CERTAIN);
 }
@@ -143,30 +146,26 @@ static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
 /* What never returns, or leaves by an indirect jump, gives a look ahead nothing to go on. */
 static struct error *trace_guess(struct tracer *tracer, uint64_t address)
 {
-	struct frame frame;
+	const struct map_entry *amid = map_find(&tracer->cases, address);
 	struct instruction first;
+	struct frame frame;
 
-	if (text_marks(&tracer->survey->text, address) & MARK_HEAD ||
-	    !text_fetch(&tracer->survey->text, address, &first) || first.flow == FLOW_STOP)
+	if (!text_fetch(&tracer->survey->text, address, &first) || first.flow == FLOW_STOP)
 		return NULL;
-	VECTOR_EACH(dispatcher, &tracer->dispatchers)
-		if (address > dispatcher->start && address < dispatcher->end &&
-		    address - dispatcher->start < 1 << 20)
-			return NULL;
+	if (amid)
+		return amid->number != NO_ONE_RULE &&
+				       frame_of_rule(
+					       &frame, tracer->rows->arch,
+					       row_set_rule(tracer->rows, (uint32_t)amid->number))
+			       ? trace(tracer, address, &frame, TRACE_CASE)
+			       : NULL;
+	if (text_marks(&tracer->survey->text, address) & MARK_HEAD)
+		return NULL;
 	frame_at_entry(&frame, tracer->survey->text.elf->arch);
 	return trace(tracer, address, &frame, TRACE_GUESS);
 }
 
 typedef struct error *(*visitor)(struct tracer *tracer, uint64_t address);
-
-static struct error *visit_instructions(struct tracer *tracer, visitor visit)
-{
-	VECTOR_EACH(gap, &tracer->survey->gaps)
-		for (uint64_t at = gap->start; at < gap->end; at++)
-			if (is_waiting(&tracer->survey->text, at, MARK_START))
-				TRY(visit(tracer, at));
-	return NULL;
-}
 
 /* Visits the instructions without a row that the one before does not lead to. */
 static struct error *visit_orphans(struct tracer *tracer, visitor visit)
@@ -174,21 +173,19 @@ static struct error *visit_orphans(struct tracer *tracer, visitor visit)
 	struct text *text = &tracer->survey->text;
 
 	VECTOR_EACH(gap, &tracer->survey->gaps) {
-		bool is_led_to = false;
+		uint64_t led_to = 0;
 
-		for (uint64_t at = gap->start; at < gap->end; at++) {
+		for (uint64_t at = gap->start;
+		     (at = text_find(text, at, gap->end, MARK_START, MARK_DONE)) < gap->end; at++) {
 			struct instruction instruction;
 
-			if (text_marks(text, at) & MARK_DONE)
-				is_led_to = false;
-			if (!is_waiting(text, at, MARK_START) ||
-			    !text_fetch(text, at, &instruction))
+			if (!text_fetch(text, at, &instruction) || instruction.is_padding)
 				continue;
-			if (!is_led_to && !instruction.is_padding)
+			if (at != led_to)
 				TRY(visit(tracer, at));
-			is_led_to = !instruction.is_padding &&
-				    instruction_falls_through(&instruction) &&
-				    !(text_marks(text, at) & MARK_STOPS);
+			if (instruction_falls_through(&instruction) &&
+			    !(text_marks(text, at) & (MARK_STOPS | MARK_DONE)))
+				led_to = instruction_end(&instruction);
 		}
 	}
 	return NULL;
@@ -198,11 +195,13 @@ static struct error *trace_all(struct tracer *tracer)
 {
 	size_t before = SIZE_MAX;
 
-	TRY(visit_instructions(tracer, add_trampoline));
+	VECTOR_EACH(address, &tracer->survey->before_system_calls)
+		TRY(add_trampoline(tracer, *address));
 	TRY(trace_entry_point(tracer));
 	VECTOR_EACH(gap, &tracer->survey->gaps)
 		TRY(trace_continuation(tracer, gap->start));
-	TRY(visit_instructions(tracer, trace_function));
+	VECTOR_EACH(gap, &tracer->survey->gaps)
+		TRY(trace_functions(tracer, *gap));
 	for (int pass = 0; pass < ORPHAN_PASSES && before != tracer->rows->rows.count; pass++) {
 		before = tracer->rows->rows.count;
 		TRY(visit_orphans(tracer, trace_orphan));

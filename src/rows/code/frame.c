@@ -2,6 +2,10 @@
 
 #include "arch/idioms.h"
 
+enum {
+	SMALLEST_PROBED_FRAME = 4096
+};
+
 static const struct symbol unknown;
 
 struct symbol symbol_plus(struct symbol symbol, int64_t amount)
@@ -73,14 +77,36 @@ static bool is_worth_keeping(const struct frame *frame, const struct arch *arch,
 	return !value.offset && arch->callee_saved >> value.base & 1;
 }
 
-void frame_store(struct frame *frame, const struct arch *arch, struct symbol address,
+bool frame_store(struct frame *frame, const struct arch *arch, struct symbol address,
 		 struct symbol value, unsigned size)
 {
+	uint8_t count = frame->slot_count;
+
 	if (!is_on_stack(frame, arch, address))
-		return;
+		return false;
 	drop_slots(frame, address.base, address.offset, (int64_t)address.offset + size);
-	if (frame->slot_count < FRAME_SLOTS && is_worth_keeping(frame, arch, value))
-		frame->slots[frame->slot_count++] = (struct frame_slot){ address, value };
+	if (frame->slot_count == FRAME_SLOTS || !is_worth_keeping(frame, arch, value))
+		return frame->slot_count != count;
+	frame->slots[frame->slot_count++] = (struct frame_slot){ address, value };
+	return true;
+}
+
+static bool may_be_in_rule(const struct arch *arch, struct symbol value)
+{
+	if (value.kind != SYMBOL_SUM)
+		return value.kind == SYMBOL_LOADED;
+	return value.base == arch->sp || value.base >= FIRST_ALIGNED_BASE ||
+	       arch->callee_saved >> value.base & 1;
+}
+
+/* Gives whether a rule can have changed. */
+static bool set_register(struct frame *frame, const struct arch *arch, unsigned number,
+			 struct symbol value)
+{
+	struct symbol old = frame->registers[number];
+
+	frame->registers[number] = value;
+	return may_be_in_rule(arch, old) || may_be_in_rule(arch, value);
 }
 
 /* What the stack pointer has risen past is free for a signal handler or a callee to overwrite. */
@@ -113,8 +139,8 @@ static struct symbol sum_of(struct symbol a, struct symbol b)
 	return b.kind == SYMBOL_CONSTANT ? symbol_plus(a, b.offset) : unknown;
 }
 
-static struct symbol result_of(const struct frame *frame, const struct effect *effect,
-			       uint64_t address)
+static struct symbol result_of(const struct frame *frame, const struct arch *arch,
+			       const struct effect *effect, uint64_t address)
 {
 	struct symbol from = effect->from == NO_REGISTER
 				     ? (struct symbol){ .kind = SYMBOL_CONSTANT }
@@ -126,6 +152,13 @@ static struct symbol result_of(const struct frame *frame, const struct effect *e
 		return from;
 	case EFFECT_ADD:
 		return sum_of(frame->registers[effect->to], from);
+	case EFFECT_SUBTRACT:
+		/* A probe, such as Rust's, leaves its argument for the caller to subtract. */
+		if (frame->probed && effect->from == idiom_probe_register(arch))
+			from = (struct symbol){ SYMBOL_CONSTANT, .offset = frame->probed };
+		return from.kind == SYMBOL_CONSTANT
+			       ? symbol_plus(frame->registers[effect->to], -(int64_t)from.offset)
+			       : unknown;
 	case EFFECT_ALIGN:
 		return symbol_of_register(FIRST_ALIGNED_BASE +
 					  (unsigned)address % (UINT16_MAX - FIRST_ALIGNED_BASE));
@@ -138,21 +171,24 @@ static struct symbol result_of(const struct frame *frame, const struct effect *e
 	}
 }
 
-static void run_effect(struct frame *frame, const struct arch *arch, const struct effect *effect,
+static bool run_effect(struct frame *frame, const struct arch *arch, const struct effect *effect,
 		       uint64_t address)
 {
 	if (effect->kind == EFFECT_COMPARE) {
 		frame->compared[0] = effect->to;
 		frame->compared[1] = effect->from;
-	} else if (effect->kind == EFFECT_STORE) {
-		frame_store(frame, arch, symbol_plus(frame->registers[effect->to], effect->amount),
-			    effect->from == NO_REGISTER ? unknown : frame->registers[effect->from],
-			    effect->size);
-	} else if (effect->to == arch->sp) {
-		set_stack_pointer(frame, arch, result_of(frame, effect, address));
-	} else {
-		frame->registers[effect->to] = result_of(frame, effect, address);
+		return false;
 	}
+	if (effect->kind == EFFECT_STORE)
+		return frame_store(
+			frame, arch, symbol_plus(frame->registers[effect->to], effect->amount),
+			effect->from == NO_REGISTER ? unknown : frame->registers[effect->from],
+			effect->size);
+	if (effect->to != arch->sp)
+		return set_register(frame, arch, effect->to,
+				    result_of(frame, arch, effect, address));
+	set_stack_pointer(frame, arch, result_of(frame, arch, effect, address));
+	return true;
 }
 
 static bool starts_thread(const struct frame *frame, const struct arch *arch)
@@ -170,7 +206,7 @@ static bool starts_thread(const struct frame *frame, const struct arch *arch)
 bool frame_run(struct frame *frame, const struct arch *arch, const struct instruction *instruction)
 {
 	uint32_t clobbers = instruction->clobbers;
-	struct symbol sp;
+	bool was_new_thread = frame->may_be_new_thread, changed = false;
 
 	if (instruction->flow != FLOW_BRANCH)
 		frame->compared[0] = frame->compared[1] = NO_REGISTER;
@@ -180,35 +216,45 @@ bool frame_run(struct frame *frame, const struct arch *arch, const struct instru
 	else if (instruction->effect_count || clobbers || instruction->flow == FLOW_CALL)
 		frame->may_be_new_thread = false;
 	for (unsigned i = 0; i < instruction->effect_count; i++)
-		run_effect(frame, arch, &instruction->effects[i], instruction->address);
-	sp = frame->registers[arch->sp];
+		changed |= run_effect(frame, arch, &instruction->effects[i], instruction->address);
+	frame->probed = 0;
 	if (instruction->flow == FLOW_CALL) {
-		clobbers |= ~(arch->callee_saved | 1U << arch->sp);
+		struct symbol sp = frame->registers[arch->sp],
+			      size = frame->registers[idiom_probe_register(arch)];
+		uint8_t count = frame->slot_count;
+
+		if (size.kind == SYMBOL_CONSTANT && size.offset >= SMALLEST_PROBED_FRAME)
+			frame->probed = size.offset;
+		clobbers |= ~(arch->callee_saved | 1U << arch->sp) &
+			    (uint32_t)((UINT64_C(1) << arch->register_count) - 1);
 		if (sp.kind == SYMBOL_SUM)
 			drop_slots(frame, sp.base, INT64_MIN, sp.offset);
+		changed |= frame->slot_count != count;
 	}
 	for (uint32_t left = clobbers; left; left &= left - 1)
-		frame->registers[__builtin_ctz(left)] = unknown;
-	return instruction->effect_count || clobbers;
+		changed |= set_register(frame, arch, (unsigned)__builtin_ctz(left), unknown);
+	return changed || frame->may_be_new_thread != was_new_thread;
 }
 
-void frame_take_branch(struct frame *frame, const struct arch *arch,
+bool frame_take_branch(struct frame *frame, const struct arch *arch,
 		       const struct instruction *branch, bool is_taken)
 {
 	bool is_equal = branch->condition == (is_taken ? IF_EQUAL : IF_NOT_EQUAL);
-	unsigned a = frame->compared[0], b = frame->compared[1];
+	bool matters = frame->may_be_new_thread || frame_compares_sp(frame, arch);
 
 	/* A loop that probes a large frame ends when the stack pointer reaches its goal. */
-	if (is_equal && (a == arch->sp || b == arch->sp)) {
-		struct symbol goal = frame->registers[a == arch->sp ? b : a];
+	if (is_equal && frame_compares_sp(frame, arch)) {
+		struct symbol goal =
+			frame->registers[frame->compared[frame->compared[0] == arch->sp]];
 
 		if (goal.kind == SYMBOL_SUM && goal.base == arch->sp)
 			frame->registers[arch->sp] = goal;
 	}
-	if (frame->may_be_new_thread && (is_taken || branch->condition != IF_OTHER)) {
+	if (is_taken || branch->condition == IF_EQUAL || branch->condition == IF_NOT_EQUAL) {
+		frame->is_outermost |= frame->may_be_new_thread && is_equal;
 		frame->may_be_new_thread = false;
-		frame->is_outermost |= is_equal;
 	}
+	return matters;
 }
 
 bool frame_merge(struct frame *frame, const struct frame *other)
@@ -220,6 +266,7 @@ bool frame_merge(struct frame *frame, const struct frame *other)
 	frame->is_outermost &= other->is_outermost;
 	frame->may_be_new_thread &= other->may_be_new_thread;
 	frame->compared[0] = frame->compared[1] = NO_REGISTER;
+	frame->probed = 0;
 	for (unsigned number = 0; number < SCRATCH_REGISTER; number++) {
 		if (frame->registers[number].kind &&
 		    !symbol_equals(frame->registers[number], other->registers[number])) {

@@ -33,6 +33,8 @@ struct frame_slot {
 struct frame {
 	struct symbol registers[SCRATCH_REGISTER + 1];
 	struct frame_slot slots[FRAME_SLOTS]; /* Only of values that a rule might want. */
+	int32_t probed; /* Just after a call that may be a stack probe: the size that it was given.
+			 */
 	uint8_t slot_count;
 	uint8_t compared[2];
 	bool is_outermost;
@@ -55,14 +57,20 @@ struct symbol symbol_plus(struct symbol symbol, int64_t amount);
 void frame_at_origin(struct frame *frame, const struct arch *arch);
 
 struct symbol frame_load(const struct frame *frame, struct symbol address);
-void frame_store(struct frame *frame, const struct arch *arch, struct symbol address,
+/* Gives whether the slots changed. */
+bool frame_store(struct frame *frame, const struct arch *arch, struct symbol address,
 		 struct symbol value, unsigned size);
 
 /* Runs an instruction, and a call to its return. False if no rule can have changed. */
 bool frame_run(struct frame *frame, const struct arch *arch, const struct instruction *instruction);
 
-/* Adds what it means that a branch, which has been run, was taken or not. */
-void frame_take_branch(struct frame *frame, const struct arch *arch,
+static inline bool frame_compares_sp(const struct frame *frame, const struct arch *arch)
+{
+	return frame->compared[0] == arch->sp || frame->compared[1] == arch->sp;
+}
+
+/* Adds what it means that a branch, which has been run, was taken or not. False if nothing. */
+bool frame_take_branch(struct frame *frame, const struct arch *arch,
 		       const struct instruction *branch, bool is_taken);
 
 /* Keeps only what `other` agrees with. Gives whether `frame` changed. */

@@ -12,6 +12,7 @@ enum {
 struct path {
 	uint64_t address;
 	unsigned calls;
+	unsigned doubts;	  /* Steps that may have led into another function. */
 	struct symbol sp_at_call; /* The first one's. */
 	struct frame frame;
 };
@@ -51,14 +52,13 @@ static struct path *add_path(struct search *search, const struct path *from, uin
 	return path;
 }
 
-/* A call might not return, so the path that has crossed the fewest is the most to be trusted. */
 static struct path take_path(struct search *search)
 {
 	size_t best = search->path_count - 1;
 	struct path path;
 
 	for (size_t i = best; i-- > 0;)
-		if (search->paths[i].calls < search->paths[best].calls)
+		if (search->paths[i].doubts < search->paths[best].doubts)
 			best = i;
 	path = search->paths[best];
 	search->paths[best] = search->paths[--search->path_count];
@@ -126,6 +126,7 @@ static void cross_call(struct search *search, struct path *path, const struct in
 	if ((code->never_returns && code->never_returns(code->context, call)) ||
 	    !code->fetch(code->context, instruction_end(call), &next) || next.is_padding)
 		return;
+	path->doubts++;
 	if (!path->calls++)
 		path->sp_at_call = path->frame.registers[code->arch->sp];
 	add_path(search, path, next.address);
@@ -135,6 +136,7 @@ static bool follow(struct search *search, struct path *path, struct rule *rule)
 {
 	const struct lookahead_code *code = search->code;
 	struct instruction instruction;
+	struct path *taken;
 	struct rule there;
 
 	for (; search->budget; path->address = instruction_end(&instruction)) {
@@ -152,12 +154,13 @@ static bool follow(struct search *search, struct path *path, struct rule *rule)
 			cross_call(search, path, &instruction);
 			return false;
 		}
-		if (instruction.target)
-			add_path(search, path, instruction.target);
+		taken = instruction.target ? add_path(search, path, instruction.target) : NULL;
+		/* A switch whose default is unreachable may branch to anywhere at all. */
+		if (taken && instruction.condition == IF_ABOVE)
+			taken->doubts++;
 		/* Running a loop once would misjudge one that moves the stack pointer. */
 		if (!instruction_falls_through(&instruction) ||
-		    path->frame.compared[0] == code->arch->sp ||
-		    path->frame.compared[1] == code->arch->sp)
+		    frame_compares_sp(&path->frame, code->arch))
 			return false;
 	}
 	return false;

@@ -11,6 +11,7 @@ enum {
 	 */
 	THOROUGH_TEXT_BYTES = 8 << 20,
 	MOST_PASSES = 256,
+	NEARBY_TRANSFERS = 32,
 	WEIGHT_OF_A_RETURN = 4,
 };
 
@@ -34,6 +35,7 @@ void survey_deinit(struct survey *survey)
 {
 	text_deinit(&survey->text);
 	VECTOR_DEINIT(&survey->gaps);
+	VECTOR_DEINIT(&survey->before_system_calls);
 	map_deinit(&survey->fatal);
 	map_deinit(&survey->data);
 }
@@ -88,7 +90,7 @@ static bool is_fatal(struct survey *survey, const struct instruction *transfer)
 	struct instruction stub = *transfer;
 
 	if (!transfer->is_indirect) {
-		if (map_find(&survey->fatal, transfer->target))
+		if (transfer->target && map_find(&survey->fatal, transfer->target))
 			return true;
 		/* A PLT stub in a gap is read with the rest. This is for one that has CFI. */
 		if (transfer->flow == FLOW_RETURN || !survey->fatal.count ||
@@ -114,17 +116,15 @@ static bool overlaps_entry(const struct survey *survey, const struct instruction
 
 static bool is_zero_fill(struct survey *survey, const struct instruction *instruction)
 {
-	struct bytes before = text_bytes(&survey->text, instruction->address - 1, 2);
-
-	return instruction->address % 2 && before.size == 2 && !before.data[1] &&
-	       (instruction->address + 1) % FUNCTION_ALIGNMENT == 0;
+	return (instruction->address + 1) % FUNCTION_ALIGNMENT == 0 &&
+	       !text_bytes(&survey->text, instruction->address, 1).data[0];
 }
 
 static struct error *sweep(struct survey *survey, struct gap gap, struct transfers *transfers)
 {
 	struct instruction instruction;
 
-	for (uint64_t at = gap.start; at < gap.end;) {
+	for (uint64_t at = gap.start, previous = at; at < gap.end;) {
 		if (!text_fetch(&survey->text, at, &instruction) ||
 		    overlaps_entry(survey, &instruction) || is_zero_fill(survey, &instruction)) {
 			at++;
@@ -144,10 +144,30 @@ static struct error *sweep(struct survey *survey, struct gap gap, struct transfe
 						   .is_fatal = is_fatal(survey, &instruction),
 						   .callee = instruction.target
 								     ?: instruction.data }));
+		if (instruction.flow == FLOW_SYSTEM_CALL)
+			TRY(VECTOR_PUSH(&survey->before_system_calls, previous));
+		previous = at;
 		at = instruction_end(&instruction);
 	}
 	return VECTOR_PUSH(&transfers->list,
 			   (struct transfer){ gap.end, 0, ELSEWHERE, .flow = FLOW_RETURN });
+}
+
+/* The number of the first transfer at or after `address`, which is usually close to `near`. */
+static uint32_t first_from(const struct transfers *transfers, const struct transfer *near,
+			   uint64_t address)
+{
+	size_t index = (size_t)(near - transfers->list.items),
+	       low = index - MIN(index, NEARBY_TRANSFERS);
+	struct transfers window = {
+		{ transfers->list.items + low,
+		  MIN(2 * (size_t)NEARBY_TRANSFERS, transfers->list.count - low), 0 }
+	};
+
+	if (address <= window.list.items[0].address ||
+	    address > window.list.items[window.list.count - 1].address)
+		return (uint32_t)VECTOR_UPPER_BOUND(&transfers->list, address, address - 1);
+	return (uint32_t)(low + VECTOR_UPPER_BOUND(&window.list, address, address - 1));
 }
 
 static void mark_targets(struct survey *survey, struct transfers *transfers)
@@ -161,8 +181,7 @@ static void mark_targets(struct survey *survey, struct transfers *transfers)
 			text_mark(&survey->text, transfer->target, 1, MARK_HEAD);
 		else if (marks & MARK_START)
 			text_mark(&survey->text, transfer->target, 1, MARK_ENTRY);
-		transfer->next_at_target = (uint32_t)VECTOR_UPPER_BOUND(&transfers->list, address,
-									transfer->target - 1);
+		transfer->next_at_target = first_from(transfers, transfer, transfer->target);
 	}
 	/* No call returns into another function. */
 	VECTOR_EACH(call, &transfers->list) {

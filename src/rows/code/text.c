@@ -7,8 +7,20 @@
 
 enum {
 	BLOCK_SIZE = 16 << 10,
-	CACHE_SIZE = 1 << 14,
+	RECENT_SIZE = 1 << 11,
+	SEEN_BITS = 14,
+	HINT_BITS = 16,
 	LONGEST_PADDING = 256
+};
+
+/* Decoding is slow, and most instructions have the very bytes of an earlier one. */
+struct text_cache {
+	struct seen {
+		uint64_t bytes[2];
+		struct instruction instruction;
+	} seen[1 << SEEN_BITS];
+	uint8_t likely_lengths[1 << HINT_BITS]; /* By the first three bytes. */
+	struct instruction recent[RECENT_SIZE]; /* Relative ones, by address. */
 };
 
 static int by_start(const void *left, const void *right)
@@ -62,8 +74,10 @@ struct error *text_init(struct text *text, const struct elf_file *elf)
 		stretch->loaded = calloc(size / BLOCK_SIZE + 1, sizeof(bool));
 		if (!stretch->bytes || !stretch->marks || !stretch->loaded)
 			return error_no_memory();
+		if (size > text->largest.end - text->largest.start)
+			text->largest = *stretch;
 	}
-	text->cache = calloc(CACHE_SIZE, sizeof *text->cache);
+	text->cache = calloc(1, sizeof *text->cache);
 	return text->cache ? NULL : error_no_memory();
 }
 
@@ -78,7 +92,7 @@ void text_deinit(struct text *text)
 	free(TAKE(text->cache));
 }
 
-static struct stretch *stretch_at(const struct text *text, uint64_t address)
+const struct stretch *text_search(const struct text *text, uint64_t address)
 {
 	size_t after = VECTOR_UPPER_BOUND(&text->stretches, start, address);
 
@@ -87,13 +101,11 @@ static struct stretch *stretch_at(const struct text *text, uint64_t address)
 	return &text->stretches.items[after - 1];
 }
 
-static bool load(const struct text *text, struct stretch *stretch, size_t block)
+static bool load(const struct text *text, const struct stretch *stretch, size_t block)
 {
 	size_t offset = block * BLOCK_SIZE;
 	struct error *error;
 
-	if (stretch->loaded[block])
-		return true;
 	error = elf_read(text->elf, stretch->file_offset + offset, stretch->bytes + offset,
 			 MIN(BLOCK_SIZE, stretch->end - stretch->start - offset));
 	stretch->loaded[block] = !error;
@@ -103,7 +115,7 @@ static bool load(const struct text *text, struct stretch *stretch, size_t block)
 
 struct bytes text_bytes(struct text *text, uint64_t address, size_t size)
 {
-	struct stretch *stretch = stretch_at(text, address);
+	const struct stretch *stretch = text_stretch_at(text, address);
 	size_t offset;
 
 	if (!stretch || !size)
@@ -111,36 +123,88 @@ struct bytes text_bytes(struct text *text, uint64_t address, size_t size)
 	offset = address - stretch->start;
 	size = MIN(size, stretch->end - address);
 	for (size_t block = offset / BLOCK_SIZE; block <= (offset + size - 1) / BLOCK_SIZE; block++)
-		if (!load(text, stretch, block))
+		if (!stretch->loaded[block] && !load(text, stretch, block))
 			return (struct bytes){ 0 };
 	return (struct bytes){ stretch->bytes + offset, size };
 }
 
+static size_t top_bits(uint64_t key, unsigned count)
+{
+	return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - count);
+}
+
+/* Cuts `bytes` to `length`, and gives the place for such an instruction. */
+static struct seen *place_of(struct text_cache *cache, uint64_t *bytes, unsigned length)
+{
+	bytes[0] &= length < 8 ? (UINT64_C(1) << 8 * length) - 1 : UINT64_MAX;
+	bytes[1] &= length > 8 ? (UINT64_C(1) << 8 * (length - 8)) - 1 : 0;
+	return &cache->seen[top_bits(bytes[0] + 31 * bytes[1], SEEN_BITS)];
+}
+
 bool text_fetch(struct text *text, uint64_t address, struct instruction *instruction)
 {
-	struct instruction *cached = &text->cache[address % CACHE_SIZE];
+	struct instruction *recent = &text->cache->recent[address % RECENT_SIZE];
+	uint64_t bytes[2];
+	struct bytes code = text_bytes(text, address, sizeof bytes);
+	struct seen *seen;
+	uint8_t *length;
 
-	if ((cached->address != address || !cached->length) &&
-	    !instruction_decode(text->elf->arch, text_bytes(text, address, LONGEST_INSTRUCTION),
-				address, cached))
+	if (code.size < sizeof bytes)
+		return instruction_decode(text->elf->arch, code, address, instruction);
+	memcpy(bytes, code.data, sizeof bytes);
+	length = &text->cache->likely_lengths[top_bits(bytes[0] & 0xffffff, HINT_BITS)];
+	seen = place_of(text->cache, bytes, *length);
+	/* No instruction begins with another, so a match proves the length. */
+	if (*length && seen->bytes[0] == bytes[0] && seen->bytes[1] == bytes[1] &&
+	    seen->instruction.length == *length) {
+		*instruction = seen->instruction;
+		instruction->address = address;
+		return true;
+	}
+	if (recent->address == address && recent->length) {
+		*instruction = *recent;
+		return true;
+	}
+	if (!instruction_decode(text->elf->arch, code, address, instruction))
 		return false;
-	*instruction = *cached;
+	if (instruction->is_relative) {
+		*recent = *instruction;
+		return true;
+	}
+	memcpy(bytes, code.data, sizeof bytes);
+	*length = instruction->length;
+	seen = place_of(text->cache, bytes, *length);
+	*seen = (struct seen){ { bytes[0], bytes[1] }, *instruction };
 	return true;
 }
 
-unsigned text_marks(const struct text *text, uint64_t address)
+uint64_t text_find(const struct text *text, uint64_t start, uint64_t end, unsigned with,
+		   unsigned without)
 {
-	const struct stretch *stretch = stretch_at(text, address);
+	const struct stretch *stretch = text_stretch_at(text, start);
+	const uint64_t ones = UINT64_MAX / 0xff;
+	uint64_t at = start, limit = stretch ? MIN(end, stretch->end) : start, word;
 
-	return stretch ? stretch->marks[address - stretch->start] : 0;
+	for (; at + sizeof word <= limit; at += sizeof word) {
+		memcpy(&word, stretch->marks + (at - stretch->start), sizeof word);
+		word = (word & ones * (with | without)) ^ ones * with;
+		if ((word - ones) & ~word & ones << 7) /* Some byte is zero. */
+			break;
+	}
+	for (; at < limit; at++)
+		if ((stretch->marks[at - stretch->start] & (with | without)) == with)
+			return at;
+	return end;
 }
 
 void text_mark(struct text *text, uint64_t start, uint64_t size, unsigned marks)
 {
-	struct stretch *stretch = stretch_at(text, start);
+	const struct stretch *stretch = text_stretch_at(text, start);
+	uint8_t *first = stretch ? stretch->marks + (start - stretch->start) : NULL;
 
-	for (uint64_t at = start; stretch && at < MIN(start + size, stretch->end); at++)
-		stretch->marks[at - stretch->start] |= (uint8_t)marks;
+	size = stretch ? MIN(size, stretch->end - start) : 0;
+	for (uint64_t i = 0; i < size; i++)
+		first[i] |= (uint8_t)marks;
 }
 
 uint64_t text_skip_padding(struct text *text, uint64_t address, unsigned marks)

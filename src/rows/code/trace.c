@@ -9,6 +9,8 @@ enum {
 	MOST_TABLE_ENTRIES = 1 << 14,
 	TABLE_CHUNK = 512,
 	MOST_ATTEMPTS = 16,
+	NEARBY = 4096,
+	LONGEST_RUN_OF_CASES = 32 << 10,
 	CALL_ALIGNMENT = 16
 };
 
@@ -32,6 +34,9 @@ struct run {
 	bool is_inconsistent; /* Paths disagree, or a return is not from the top of the frame. */
 	bool is_implausible;  /* It would be odd for a function that starts here. */
 	bool has_dispatcher;
+	uint32_t last_rule; /* That add_rows() used. The next is often the same. */
+	size_t dispatch_count;
+	uint64_t dispatch_rule;
 };
 
 static void run_deinit(struct run *run)
@@ -45,7 +50,7 @@ void tracer_deinit(struct tracer *tracer)
 {
 	row_set_deinit(&tracer->disputed);
 	map_deinit(&tracer->rule_at);
-	VECTOR_DEINIT(&tracer->dispatchers);
+	map_deinit(&tracer->cases);
 	VECTOR_DEINIT(&tracer->blocks);
 	map_deinit(&tracer->block_at);
 }
@@ -100,7 +105,7 @@ bool tracer_look_ahead(struct tracer *tracer, uint64_t address, struct rule *rul
 
 static bool is_finished(const struct run *run, unsigned marks)
 {
-	return marks & MARK_DONE && run->basis != TRACE_DISPUTE;
+	return marks & (run->basis == TRACE_DISPUTE ? MARK_DISPUTED : MARK_DONE);
 }
 
 /* Notes how a frame compares with the code that it arrives in, which is not this trace's. */
@@ -251,8 +256,16 @@ static bool call_stops(struct run *run, const struct instruction *call, const st
 static struct error *follow_branch(struct run *run, const struct instruction *branch,
 				   struct frame *frame)
 {
-	struct frame taken = *frame;
+	struct frame taken;
 
+	/* The unreachable default of a switch can be an empty cold part, and so is the next one. */
+	if (branch->condition == IF_ABOVE &&
+	    branch->target - branch->address + NEARBY > 2 * (uint64_t)NEARBY &&
+	    is_another_frame(run, branch->target, frame))
+		return NULL;
+	if (!frame->may_be_new_thread && !frame_compares_sp(frame, run->arch))
+		return arrive(run, branch->target, frame, 0);
+	taken = *frame;
 	frame_take_branch(&taken, run->arch, branch, true);
 	frame_take_branch(frame, run->arch, branch, false);
 	return arrive(run, branch->target, &taken, 0);
@@ -273,7 +286,8 @@ static void check_height(struct run *run, const struct instruction *instruction,
 	if (instruction->flow == FLOW_RETURN && !is_at_top(run, frame))
 		run->is_inconsistent = true;
 	if (frame_height(frame, run->arch, &height) &&
-	    (height < 8 || (instruction->flow == FLOW_CALL && height % CALL_ALIGNMENT)))
+	    (height < 8 || (instruction->flow == FLOW_STOP && height == 8) ||
+	     (instruction->flow == FLOW_CALL && height % CALL_ALIGNMENT)))
 		run->is_implausible = true;
 }
 
@@ -327,13 +341,15 @@ static struct error *attempt(struct run *run, uint64_t address, const struct fra
 	return NULL;
 }
 
-static struct error *add_rows(struct run *run, struct row_set *rows, struct trace_block *block)
+static struct error *add_rows(struct run *run, struct row_set *rows, struct trace_block *block,
+			      bool starts_function)
 {
-	bool starts_function = text_marks(run->text, block->address) & MARK_ENTRY, is_stale = true;
+	unsigned done = run->basis == TRACE_DISPUTE ? MARK_DONE | MARK_DISPUTED : MARK_DONE;
+	bool is_stale = true;
 	uint64_t address = block->address;
 	struct instruction instruction;
-	struct rule rule, last = { 0 };
-	uint32_t number = 0;
+	struct rule rule;
+	uint32_t number = run->last_rule;
 
 	while (text_fetch(run->text, address, &instruction)) {
 		bool is_last = !instruction_falls_through(&instruction) ||
@@ -342,10 +358,16 @@ static struct error *add_rows(struct run *run, struct row_set *rows, struct trac
 
 		if (is_stale) {
 			frame_to_rule(&block->frame, run->arch, &rule);
-			if (memcmp(&rule, &last, sizeof rule) != 0)
+			if (number >= intern_count(&rows->rules) ||
+			    memcmp(&rule, row_set_rule(rows, number), sizeof rule) != 0)
 				TRY(intern_add(&rows->rules, &rule, sizeof rule, &number));
-			last = rule;
+			run->last_rule = number;
 		}
+		if (instruction.flow == FLOW_JUMP && instruction.is_indirect &&
+		    !is_at_top(run, &block->frame))
+			run->dispatch_rule = !run->dispatch_count++ || run->dispatch_rule == number
+						     ? number
+						     : NO_ONE_RULE;
 		if (address == block->address && run->basis != TRACE_DISPUTE) {
 			struct map_entry *entry;
 
@@ -357,12 +379,11 @@ static struct error *add_rows(struct run *run, struct row_set *rows, struct trac
 			end = text_skip_padding(run->text, end, MARK_HEAD | MARK_ENTRY | MARK_DONE);
 		TRY(row_set_append(rows, address, (uint32_t)(end - address), number,
 				   starts_function && address == block->address));
-		text_mark(run->text, address, end - address, MARK_DONE);
+		text_mark(run->text, address, end - address, done);
 		is_stale = frame_run(&block->frame, run->arch, &instruction);
-		if (instruction.flow == FLOW_BRANCH) {
-			frame_take_branch(&block->frame, run->arch, &instruction, false);
-			is_stale = true;
-		}
+		if (instruction.flow == FLOW_BRANCH)
+			is_stale |=
+				frame_take_branch(&block->frame, run->arch, &instruction, false);
 		if (is_last || ends_block(run, address = end))
 			break;
 	}
@@ -375,6 +396,51 @@ static int by_address(const void *left, const void *right)
 		       ((const struct trace_block *)right)->address);
 }
 
+/* Whether another function lies between two blocks, or well might. */
+static bool are_apart(const struct run *run, uint64_t low, uint64_t high, uint64_t limit)
+{
+	return high - low > limit || text_find(run->text, low + 1, high + 1, MARK_ENTRY, 0) <= high;
+}
+
+/* Notes the holes in the part of the trace that begins at `start`. */
+static struct error *note_cases(struct run *run, uint64_t start)
+{
+	struct tracer *tracer = run->tracer;
+	uint64_t end = start;
+
+	VECTOR_EACH(block, &tracer->blocks) {
+		if (block->address <= start)
+			continue;
+		if (are_apart(run, end, block->address, LONGEST_RUN_OF_CASES))
+			break;
+		end = block->address;
+	}
+	tracer->budget -= MIN(tracer->budget, (end - start) / 8);
+	for (uint64_t at = start;
+	     tracer->budget && (at = text_find(run->text, at, end, MARK_START, MARK_DONE)) < end;
+	     at++) {
+		size_t count = tracer->cases.count;
+		struct map_entry *entry;
+
+		tracer->budget--;
+		TRY(map_enter(&tracer->cases, at, &entry));
+		entry->number = tracer->cases.count > count || entry->number == run->dispatch_rule
+					? run->dispatch_rule
+					: NO_ONE_RULE;
+	}
+	return NULL;
+}
+
+/* A cold part counts as a function, as it has an FDE of its own. So does a tail call's target. */
+static bool starts_part(const struct run *run, const struct trace_block *block, uint64_t start)
+{
+	if (run->basis == TRACE_DISPUTE || block->address == start)
+		return text_marks(run->text, block->address) & MARK_ENTRY;
+	if (block == run->tracer->blocks.items)
+		return are_apart(run, block->address, start, NEARBY);
+	return are_apart(run, block[-1].address, block->address, LONGEST_RUN_OF_CASES);
+}
+
 static struct error *finish(struct run *run, uint64_t address)
 {
 	struct tracer *tracer = run->tracer;
@@ -385,12 +451,9 @@ static struct error *finish(struct run *run, uint64_t address)
 	VECTOR_SORT(&tracer->blocks, by_address);
 	VECTOR_EACH(block, &tracer->blocks)
 		TRY(add_rows(run, run->basis == TRACE_DISPUTE ? &tracer->disputed : tracer->rows,
-			     block));
-	if (run->has_dispatcher)
-		TRY(VECTOR_PUSH(
-			&tracer->dispatchers,
-			(struct gap){ address,
-				      tracer->blocks.items[tracer->blocks.count - 1].address }));
+			     block, starts_part(run, block, address)));
+	if (run->has_dispatcher && run->dispatch_count && run->basis != TRACE_DISPUTE)
+		TRY(note_cases(run, address));
 	frame_at_origin(&lost, run->arch);
 	if (run->basis == TRACE_CERTAIN)
 		VECTOR_EACH(disputed, &run->disputes)
@@ -412,7 +475,8 @@ struct error *trace(struct tracer *tracer, uint64_t address, const struct frame 
 	}
 	/* An unfinished trace has not merged all its paths, so its frames may claim too much. */
 	if (run.must_restart || !tracer->budget || !tracer->blocks.count ||
-	    (basis == TRACE_GUESS && (run.is_inconsistent || run.is_implausible)))
+	    ((basis == TRACE_GUESS || basis == TRACE_CASE) &&
+	     (run.is_inconsistent || run.is_implausible)))
 		return NULL;
 	return finish(&run, address);
 }

@@ -4,6 +4,8 @@
 #include "rows/code/frame.h"
 #include "rows/code/survey.h"
 
+#define NO_ONE_RULE UINT64_MAX
+
 struct trace_block;
 
 struct tracer {
@@ -11,8 +13,11 @@ struct tracer {
 	struct row_set *rows;
 	struct row_set disputed; /* Where two traces disagree. These rows overrule the others. */
 	struct map rule_at;	 /* The number of the rule where each finished block begins. */
-	/* Traces that met an indirect jump, inside a frame, and could not tell where it goes. */
-	VECTOR(struct gap) dispatchers;
+	/*
+	 * The instructions that lie unreached amid a trace with an indirect jump that it could not
+	 * follow. For each, the number of the rule at that jump, or NO_ONE_RULE.
+	 */
+	struct map cases;
 	uint64_t budget; /* Instructions that may still be run. */
 
 	/* Of the trace in hand: */
@@ -26,6 +31,7 @@ enum trace_basis {
 	TRACE_CERTAIN,
 	/* It is a guess that a function starts here. The trace is dropped if anything is amiss. */
 	TRACE_GUESS,
+	TRACE_CASE,    /* The same, for a guess that an indirect jump nearby leads here. */
 	TRACE_DISPUTE, /* Goes over finished code again, into `disputed`. */
 };
 
