@@ -1,7 +1,9 @@
 #include "rows/compare.h"
 
-static struct cfa_rule cfa_at(struct cfa_rule cfa, uint64_t address)
+struct cfa_rule rule_cfa_at(const struct rule *rule, uint64_t address)
 {
+	struct cfa_rule cfa = rule->cfa;
+
 	if (cfa.kind != CFA_PLT)
 		return cfa;
 	return (struct cfa_rule){ CFA_SUM, cfa.base,
@@ -34,7 +36,7 @@ static enum agreement compare_register(const struct arch *arch, const struct cfa
 enum agreement rules_compare(const struct arch *arch, const struct rule *rule,
 			     const struct rule *reference, uint64_t address, uint32_t registers)
 {
-	struct cfa_rule cfa = cfa_at(rule->cfa, address), wanted = cfa_at(reference->cfa, address);
+	struct cfa_rule cfa = rule_cfa_at(rule, address), wanted = rule_cfa_at(reference, address);
 	enum agreement worst = RULES_AGREE;
 
 	if (rule->ra.kind == VALUE_UNDEFINED && reference->ra.kind == VALUE_UNDEFINED)

@@ -3,6 +3,9 @@
 
 #include "rows/rows.h"
 
+/* The rule's CFA, with a PLT's made a plain sum. */
+struct cfa_rule rule_cfa_at(const struct rule *rule, uint64_t address);
+
 enum agreement {
 	RULES_AGREE,
 	RULES_ONE_IS_SILENT, /* `rule` lacks the CFA, or a register that `reference` has. */
