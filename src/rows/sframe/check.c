@@ -9,29 +9,29 @@
 
 const char *const sframe_consumer_names[SFRAME_CONSUMER_COUNT] = { "linux", "glibc" };
 
-void sframe_report_deinit(struct sframe_report *report)
+void sframe_verdict_deinit(struct sframe_verdict *verdict)
 {
-	error_destroy(report->malformation);
+	error_destroy(verdict->malformation);
 	for (size_t i = 0; i < SFRAME_CONSUMER_COUNT; i++)
-		error_destroy(report->refusals[i]);
-	sframe_comparison_deinit(&report->comparison);
+		error_destroy(verdict->refusals[i]);
+	sframe_comparison_deinit(&verdict->comparison);
 }
 
 /* Takes `error`, and keeps it if it is the first. */
-static struct error *note_malformation(struct sframe_report *report, struct error *error)
+static struct error *note_malformation(struct sframe_verdict *verdict, struct error *error)
 {
 	if (error && error->code == ENOMEM)
 		return error;
-	if (report->malformation)
+	if (verdict->malformation)
 		error_destroy(error);
 	else
-		report->malformation = error;
+		verdict->malformation = error;
 	return NULL;
 }
 
 struct damage_note {
 	const struct elf_file *elf;
-	struct sframe_report *report;
+	struct sframe_verdict *verdict;
 };
 
 static void note_damage(void *context, const char *message)
@@ -39,8 +39,9 @@ static void note_damage(void *context, const char *message)
 	const struct damage_note *note = context;
 
 	/* The warning starts with the file's name and ": ". */
-	if (!note->report->malformation)
-		note->report->malformation = error_new("%s", message + strlen(note->elf->name) + 2);
+	if (!note->verdict->malformation)
+		note->verdict->malformation =
+			error_new("%s", message + strlen(note->elf->name) + 2);
 }
 
 /* Consumers go by the segment, and tools such as strip and readelf by the section header. */
@@ -111,7 +112,7 @@ static struct error *check_functions(const struct located_sframe *sframe)
 }
 
 static void ask_consumers(const struct elf_file *elf, const struct located_sframe *sframe,
-			  struct sframe_report *report)
+			  struct sframe_verdict *verdict)
 {
 	static struct error *(*const judges[])(const struct elf_file *,
 					       const struct sframe_section *) = {
@@ -120,73 +121,73 @@ static void ask_consumers(const struct elf_file *elf, const struct located_sfram
 	};
 
 	for (size_t i = 0; i < SFRAME_CONSUMER_COUNT; i++) {
-		if (!report->is_present)
-			report->refusals[i] = error_new("there is no SFrame");
-		else if (report->malformation)
-			report->refusals[i] = error_new("the section is malformed");
+		if (!verdict->is_present)
+			verdict->refusals[i] = error_new("there is no SFrame");
+		else if (verdict->malformation)
+			verdict->refusals[i] = error_new("the section is malformed");
 		else if (sframe->sections.count > 1)
-			report->refusals[i] =
+			verdict->refusals[i] =
 				error_new("the linker has not merged the %zu sections",
 					  sframe->sections.count);
 		else
-			report->refusals[i] = judges[i](elf, sframe->sections.items);
+			verdict->refusals[i] = judges[i](elf, sframe->sections.items);
 	}
 }
 
 struct error *sframe_check_against(const struct elf_file *elf, const struct row_set *cfi,
-				   struct sframe_report *report)
+				   struct sframe_verdict *verdict)
 {
-	struct damage_note note = { elf, report };
+	struct damage_note note = { elf, verdict };
 	const struct warnings damage = { note_damage, &note };
 	AUTO(located_sframe) sframe = { 0 };
 	AUTO(row_set) rows = { .arch = elf->arch };
 
-	report->is_present = sframe_is_present(elf);
+	verdict->is_present = sframe_is_present(elf);
 	if (elf->type == ET_REL)
 		TRY(sframe_locate(elf, &sframe));
-	TRY(note_malformation(report, sframe_locate(elf, &sframe)));
-	TRY(note_malformation(report, check_container(elf)));
+	TRY(note_malformation(verdict, sframe_locate(elf, &sframe)));
+	TRY(note_malformation(verdict, check_container(elf)));
 	VECTOR_EACH(section, &sframe.sections) {
-		report->version = MAX(report->version, section->version);
-		report->size += section->bytes.size;
-		report->function_count += section->function_count;
-		report->row_count += section->row_count;
+		verdict->version = MAX(verdict->version, section->version);
+		verdict->size += section->bytes.size;
+		verdict->function_count += section->function_count;
+		verdict->row_count += section->row_count;
 	}
 	TRY(sframe_read_located(elf, &sframe, &rows, &damage));
 	if (sframe.sections.count)
-		TRY(note_malformation(report, check_functions(&sframe)));
-	ask_consumers(elf, &sframe, report);
-	return sframe_compare(&rows, report->version, cfi, &report->comparison);
+		TRY(note_malformation(verdict, check_functions(&sframe)));
+	ask_consumers(elf, &sframe, verdict);
+	return sframe_compare(&rows, verdict->version, cfi, &verdict->comparison);
 }
 
 struct error *sframe_check(const struct elf_file *elf, const struct warnings *warnings,
-			   struct sframe_report *report)
+			   struct sframe_verdict *verdict)
 {
 	AUTO(row_set) cfi = { .arch = elf->arch };
 
 	if (sframe_is_present(elf))
 		TRY(cfi_read_eh_frame(elf, &cfi, warnings));
-	return sframe_check_against(elf, &cfi, report);
+	return sframe_check_against(elf, &cfi, verdict);
 }
 
-struct error *sframe_report_fault(const struct sframe_report *report)
+struct error *sframe_verdict_fault(const struct sframe_verdict *verdict)
 {
-	const struct sframe_contradiction *first = report->comparison.contradictions.items;
+	const struct sframe_contradiction *first = verdict->comparison.contradictions.items;
 
-	if (!report->is_present)
+	if (!verdict->is_present)
 		return error_new("there is no SFrame");
-	if (report->malformation)
-		return error_new("malformed SFrame: %s", report->malformation->message);
+	if (verdict->malformation)
+		return error_new("malformed SFrame: %s", verdict->malformation->message);
 	if (first)
 		return error_new("at %#" PRIx64 " SFrame says %s, and .eh_frame says %s",
 				 first->start, first->sframe, first->cfi);
 	return NULL;
 }
 
-struct error *sframe_report_refusal(const struct sframe_report *report,
-				    enum sframe_consumer consumer)
+struct error *sframe_verdict_refusal(const struct sframe_verdict *verdict,
+				     enum sframe_consumer consumer)
 {
-	const struct error *refusal = report->refusals[consumer];
+	const struct error *refusal = verdict->refusals[consumer];
 
 	return refusal ? error_new("%s would refuse the SFrame: %s",
 				   sframe_consumer_names[consumer], refusal->message)

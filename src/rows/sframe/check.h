@@ -30,8 +30,8 @@ struct sframe_comparison {
 	VECTOR(struct sframe_contradiction) contradictions; /* The first ones. */
 };
 
-/* All zero is an empty report. It owns its errors, whose messages do not name the file. */
-struct sframe_report {
+/* All zero is an empty verdict. It owns its errors, whose messages do not name the file. */
+struct sframe_verdict {
 	bool is_present;
 	uint8_t version; /* 0 if the header cannot be read. */
 	uint64_t size, function_count, row_count;
@@ -42,25 +42,25 @@ struct sframe_report {
 };
 
 void sframe_comparison_deinit(struct sframe_comparison *comparison);
-void sframe_report_deinit(struct sframe_report *report);
+void sframe_verdict_deinit(struct sframe_verdict *verdict);
 
 /*
- * Fills the empty `report`. A fault of the SFrame goes there, and is no error. `warnings` hears of
+ * Fills the empty `verdict`. A fault of the SFrame goes there, and is no error. `warnings` hears of
  * damage to .eh_frame.
  */
 MUST_CHECK struct error *sframe_check(const struct elf_file *elf, const struct warnings *warnings,
-				      struct sframe_report *report);
+				      struct sframe_verdict *verdict);
 
 /* The same, for a caller that already has the rows of the file's .eh_frame. */
 MUST_CHECK struct error *sframe_check_against(const struct elf_file *elf, const struct row_set *cfi,
-					      struct sframe_report *report);
+					      struct sframe_verdict *verdict);
 
 /* An error if the SFrame is absent or malformed, or contradicts .eh_frame. */
-MUST_CHECK struct error *sframe_report_fault(const struct sframe_report *report);
+MUST_CHECK struct error *sframe_verdict_fault(const struct sframe_verdict *verdict);
 
 /* An error if `consumer` would not use it. */
-MUST_CHECK struct error *sframe_report_refusal(const struct sframe_report *report,
-					       enum sframe_consumer consumer);
+MUST_CHECK struct error *sframe_verdict_refusal(const struct sframe_verdict *verdict,
+						enum sframe_consumer consumer);
 
 /* Compares two finished sets at every address. `version` is that of the SFrame. */
 MUST_CHECK struct error *sframe_compare(const struct row_set *sframe, unsigned version,
