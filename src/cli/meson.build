@@ -13,4 +13,5 @@ cli_sources += files(
   'record/targets.c',
   'report.c',
   'sframe.c',
+  'sframe/generate.c',
 )

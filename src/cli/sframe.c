@@ -10,6 +10,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *purpose;
 } commands[] = {
+	{ "generate", sframe_generate_main, "write SFrame for a file, as a bare section" },
 	{ 0 },
 };
 

@@ -24,7 +24,11 @@ sources += files(
   'sframe/check.c',
   'sframe/compare.c',
   'sframe/consumers.c',
+  'sframe/generate.c',
   'sframe/locate.c',
+  'sframe/mend.c',
+  'sframe/plan.c',
   'sframe/section.c',
   'sframe/sframe.c',
+  'sframe/translate.c',
 )

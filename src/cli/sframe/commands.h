@@ -1,3 +1,4 @@
 /* The subcommands of `unspool sframe`. Each takes the arguments from its own name on. */
 #pragma once
 
+int sframe_generate_main(int argc, char **argv);
