@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
+#include "rows/sframe/sframe.h"
 #include "symbols/namer.h"
 
 typedef struct error *read_rows(const struct elf_file *elf, struct row_set *rows,
@@ -18,6 +19,7 @@ static const struct {
 } sources[UNWIND_SOURCE_COUNT] = {
 	[UNWIND_EH_FRAME] = { cfi_read_eh_frame, false },
 	[UNWIND_DEBUG_FRAME] = { cfi_read_debug_frame, true },
+	[UNWIND_SFRAME] = { sframe_read_rows, false },
 };
 
 const char *exclusion_describe(enum exclusion exclusion)
@@ -185,16 +187,34 @@ static uint64_t padding_bytes(struct text *text, const struct row_set *rows)
 	return bytes;
 }
 
-static struct error *add_derived(struct file_audit *audit, const struct elf_file *elf,
-				 struct row_set *rows)
+/* A function's last derived row runs on over the padding behind it, which an FDE would not. */
+static void trim_padding(struct text *text, struct row_set *derived)
 {
-	AUTO(row_set) derived = { .arch = elf->arch };
-	struct error *error = code_derive_rows(elf, rows, &derived);
+	VECTOR_EACH(row, &derived->rows) {
+		const struct row *next = next_row(derived, row);
+		uint64_t end = row_end(row);
+		bool is_padding;
+
+		if (next && !next->starts_function && next->start == end)
+			continue;
+		for (uint64_t at = row->start; at < row_end(row);) {
+			at = step(text, at, &is_padding);
+			end = is_padding ? end : MIN(at, row_end(row));
+		}
+		row->size = (uint32_t)(end - row->start);
+	}
+}
+
+static struct error *add_derived(struct file_audit *audit, struct text *text, struct row_set *rows)
+{
+	AUTO(row_set) derived = { .arch = rows->arch };
+	struct error *error = code_derive_rows(text->elf, rows, &derived);
 
 	audit->is_analysed = !error;
 	if (error && error->code == ENOTSUP)
 		error_destroy(TAKE(error));
 	TRY(error);
+	trim_padding(text, &derived);
 	return derived.rows.count ? row_set_fill_gaps(rows, &derived) : NULL;
 }
 
@@ -298,7 +318,7 @@ static struct error *measure(struct file_audit *audit, const struct elf_file *el
 		return error_new("%s: damaged ELF file: its code lies outside it", elf->name);
 	TRY(read_sources(tally, &text, debug, warnings, &rows));
 	known = usable_bytes(&text, &rows);
-	TRY(add_derived(audit, elf, &rows));
+	TRY(add_derived(audit, &text, &rows));
 	tally->derived = usable_bytes(&text, &rows) - known;
 	tally->padding = padding_bytes(&text, &rows);
 	tally->code = text.size - tally->padding;

@@ -235,6 +235,10 @@ static void write_verdict(const struct audit *audit, FILE *stream)
 			share(breaking.bytes, total->code).text);
 	else
 		fputs("No function is known to break the walk.\n", stream);
+	if (verdict == VERDICT_NO && breaking.functions)
+		fputs("    That is little, but it matters if they are on the stacks that you "
+		      "sample.\n",
+		      stream);
 	if (verdict == VERDICT_PARTLY)
 		fputs("    Most code keeps frame pointers: look for assembly and static "
 		      "libraries.\n",

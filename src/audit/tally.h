@@ -4,10 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* In the order in which the walker prefers them. */
+/* Where several cover an address, the first gives its rule. */
 enum unwind_source {
 	UNWIND_EH_FRAME,
 	UNWIND_DEBUG_FRAME,
+	UNWIND_SFRAME,
 	UNWIND_SOURCE_COUNT,
 };
 
