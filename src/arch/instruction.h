@@ -31,6 +31,7 @@ enum effect_kind {
 	EFFECT_SUM,	   /* to = from + amount; with no `from`, a constant */
 	EFFECT_ADD,	   /* to = to + from */
 	EFFECT_SUBTRACT,   /* to = to - from */
+	EFFECT_LOW_BYTE,   /* the lowest byte of to = amount */
 	EFFECT_ALIGN,	   /* to is rounded down */
 	EFFECT_LOAD,	   /* to = *(from + amount) */
 	EFFECT_LOAD_ENTRY, /* to = some entry, of `size` bytes, of a table at from + amount */

@@ -117,7 +117,8 @@ static uint64_t section_end(const struct elf_file *elf, uint64_t address)
 static uint64_t open_end(struct function_index *index, uint64_t start)
 {
 	size_t next = VECTOR_UPPER_BOUND(&index->symbols.list, address, start);
-	uint64_t end = section_end(index->elf, start);
+	const struct function_range *derived = find_derived(index, start);
+	uint64_t end = derived ? derived->end : section_end(index->elf, start);
 	struct function_range range;
 
 	find_fde(index, start, &range);
@@ -291,14 +292,11 @@ static bool has_real_entry(const struct function_index *index)
 
 static bool is_entry_code(struct function_index *index, uint64_t address)
 {
-	const struct function_range *derived = find_derived(index, address);
 	uint64_t entry = index->elf->entry, end;
 
 	if (address - entry >= ENTRY_STUB_SIZE_MAX || !has_real_entry(index) ||
 	    find_symbol(index, entry))
 		return false;
-	if (derived && derived->start == entry)
-		return true;
 	/* With no bound close by, there is no telling where the next function starts. */
 	end = open_end(index, entry);
 	return address < end && end - entry <= ENTRY_STUB_SIZE_MAX;

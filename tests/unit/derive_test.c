@@ -158,8 +158,25 @@ static void call_that_does_not_return_ends_its_function(void **state)
 	(void)state;
 	CHECK("push %rbx; a: call die; g: sub $40, %rsp; b: add $40, %rsp; ret; die: ud2", "a",
 	      PUSHED_RBX, "g", ENTRY, "b", "cfa=rsp+48 ra=[cfa-8]");
+	/* Neither function returns, and nothing is known of what they call. */
+	CHECK("push %rbx; call *%rsi; g: push %rbp; a: call *%rdi; ud2", "g", ENTRY, "a",
+	      "cfa=rsp+16 ra=[cfa-8] rbp=[cfa-16]");
 	/* Here nothing but the other path shows that it cannot. */
 	CHECK("test %edi, %edi; je a; push %rbx; call *%rsi; a: ret", "a", ENTRY);
+}
+
+static void callee_with_unwind_data_is_seen_not_to_return(void **state)
+{
+	AUTO(row_set) rows = { 0 };
+	AUTO(derived) derived = { 0 };
+
+	(void)state;
+	assemble(&derived, "push %rbx; call die; g: inc %eax; jmp *%rdi; die: .cfi_startproc; call "
+			   "*%rsi; .cfi_endproc");
+	must(rows_gather(derived.elf, NULL, NULL, &rows));
+	must(rows_add_derived(derived.elf, &rows));
+	assert_int_equal(
+		row_set_rule(&rows, row_set_find(&rows, address_of("g"))->rule)->cfa.offset, 8);
 }
 
 static void cold_part_has_the_frame_of_its_function(void **state)
@@ -203,9 +220,9 @@ static void child_of_clone_is_outermost(void **state)
 	AUTO(derived) derived = { 0 };
 
 	(void)state;
-	assemble(&derived,
-		 "mov $56, %eax; syscall; both: test %eax, %eax; jnz parent; xor %ebp, %ebp;"
-		 "pop %rdi; child: call *%r9; hlt; parent: ret");
+	assemble(&derived, "xor %eax, %eax; mov $56, %al; syscall; both: test %eax, %eax; jnz "
+			   "parent; xor %ebp, %ebp;"
+			   "pop %rdi; child: call *%r9; hlt; parent: ret");
 	assert_int_equal(rule_at(&derived, address_of("both"))->flags, RULE_NEW_THREAD);
 	assert_int_equal(rule_at(&derived, address_of("child"))->ra.kind, VALUE_UNDEFINED);
 	assert_int_equal(rule_at(&derived, address_of("parent"))->flags, 0);
@@ -376,6 +393,7 @@ int main(void)
 		cmocka_unit_test(computed_goto_gives_its_frame_to_the_code_around_it),
 		cmocka_unit_test(tail_call_leaves_the_frame),
 		cmocka_unit_test(call_that_does_not_return_ends_its_function),
+		cmocka_unit_test(callee_with_unwind_data_is_seen_not_to_return),
 		cmocka_unit_test(cold_part_has_the_frame_of_its_function),
 		cmocka_unit_test(unreachable_default_does_not_lend_another_frame),
 		cmocka_unit_test(paths_that_disagree_are_unknown),

@@ -107,6 +107,11 @@ static bool add_pop(struct instruction *instruction, const ZydisDecodedOperand *
 
 static bool add_mov(struct instruction *instruction, const ZydisDecodedOperand *operands)
 {
+	/* musl loads the numbers of system calls so. */
+	if (operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+	    operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	    operands[0].reg.value == ZYDIS_REGISTER_AL)
+		return add(instruction, EFFECT_LOW_BYTE, 0, 0, (uint8_t)operands[1].imm.value.u, 1);
 	if (operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
 		return operands[0].size >= 32 && operands[1].imm.value.s >= 0 &&
 		       add(instruction, EFFECT_SUM, enclosing_register_of(&operands[0]),

@@ -159,6 +159,10 @@ static struct symbol result_of(const struct frame *frame, const struct arch *arc
 		return from.kind == SYMBOL_CONSTANT
 			       ? symbol_plus(frame->registers[effect->to], -(int64_t)from.offset)
 			       : unknown;
+	case EFFECT_LOW_BYTE:
+		from = frame->registers[effect->to];
+		from.offset = (from.offset & ~0xff) | effect->amount;
+		return from.kind == SYMBOL_CONSTANT ? from : unknown;
 	case EFFECT_ALIGN:
 		return symbol_of_register(FIRST_ALIGNED_BASE +
 					  (unsigned)address % (UINT16_MAX - FIRST_ALIGNED_BASE));

@@ -12,6 +12,7 @@ enum {
 	THOROUGH_TEXT_BYTES = 8 << 20,
 	MOST_PASSES = 256,
 	NEARBY_TRANSFERS = 32,
+	LONGEST_FATAL_FUNCTION = 1024,
 	WEIGHT_OF_A_RETURN = 4,
 };
 
@@ -37,6 +38,7 @@ void survey_deinit(struct survey *survey)
 	VECTOR_DEINIT(&survey->gaps);
 	VECTOR_DEINIT(&survey->before_system_calls);
 	map_deinit(&survey->fatal);
+	map_deinit(&survey->examined);
 	map_deinit(&survey->data);
 }
 
@@ -104,6 +106,40 @@ static bool is_fatal(struct survey *survey, const struct instruction *transfer)
 	return stub.is_indirect && map_find(&survey->fatal, stub.data);
 }
 
+/* For a function that has unwind data, which tells where it ends. */
+static bool has_no_way_out(struct survey *survey, uint64_t start)
+{
+	const struct row *row = row_set_find(survey->known, start),
+			 *last = survey->known->rows.items + survey->known->rows.count;
+	struct instruction instruction = { .flow = FLOW_NEXT };
+	uint64_t end = start;
+
+	if (!row || row->start != start || !row->starts_function)
+		return false;
+	do
+		end = row_end(row++);
+	while (row < last && row->start == end && !row->starts_function &&
+	       end - start <= LONGEST_FATAL_FUNCTION);
+	if (end - start > LONGEST_FATAL_FUNCTION)
+		return false;
+	for (uint64_t at = start; at < end; at = instruction_end(&instruction))
+		if (!text_fetch(&survey->text, at, &instruction) ||
+		    instruction.flow == FLOW_RETURN ||
+		    ((instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH) &&
+		     instruction.target - start >= end - start))
+			return false;
+	return instruction.flow == FLOW_CALL || !instruction_falls_through(&instruction);
+}
+
+/* In a static, stripped program, nothing else tells of exit() and abort(). */
+static struct error *examine_callee(struct survey *survey, uint64_t callee)
+{
+	if (text_marks(&survey->text, callee) & MARK_OPEN || map_find(&survey->examined, callee))
+		return NULL;
+	TRY(map_put(&survey->examined, callee, NULL));
+	return has_no_way_out(survey, callee) ? map_put(&survey->fatal, callee, NULL) : NULL;
+}
+
 /* Whether the instruction would swallow the start of a function, as the end of zero padding can. */
 static bool overlaps_entry(const struct survey *survey, const struct instruction *instruction)
 {
@@ -135,6 +171,8 @@ static struct error *sweep(struct survey *survey, struct gap gap, struct transfe
 			text_mark(&survey->text, instruction.data, 1, MARK_NAMED);
 		else if (instruction.data)
 			TRY(map_put(&survey->data, instruction.data, NULL));
+		if (instruction.target)
+			TRY(examine_callee(survey, instruction.target));
 		if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_SYSTEM_CALL &&
 		    !instruction.is_padding)
 			TRY(VECTOR_PUSH(

@@ -15,6 +15,7 @@ struct survey {
 	VECTOR(struct gap) gaps;	      /* Sorted. Their bytes have MARK_OPEN. */
 	VECTOR(uint64_t) before_system_calls; /* The instruction before each. */
 	struct map fatal;		      /* The functions and GOT slots of fatal.h. */
+	struct map examined;		      /* Callees that have unwind data. */
 	struct map data; /* Addresses that instructions name. A jump table ends at the next. */
 };
 

@@ -9,6 +9,7 @@ enum {
 	MOST_TABLE_ENTRIES = 1 << 14,
 	TABLE_CHUNK = 512,
 	MOST_ATTEMPTS = 16,
+	LONGEST_PROLOGUE = 64,
 	NEARBY = 4096,
 	LONGEST_RUN_OF_CASES = 32 << 10,
 	CALL_ALIGNMENT = 16
@@ -237,17 +238,56 @@ static struct error *follow_indirect_jump(struct run *run, const struct frame *f
 	return NULL;
 }
 
+/*
+ * Whether the code at `address` lowers the stack as a function's start does before its first call.
+ * Were it to go on from an earlier call, with no return address pushed, that one would be
+ * misaligned.
+ */
+static bool is_prologue(struct run *run, uint64_t address, bool is_after_padding)
+{
+	struct instruction instruction;
+	struct frame frame;
+	int64_t height;
+
+	if (!fetch(run->tracer, address, &instruction) ||
+	    !(is_after_padding ||
+	      (instruction.effect_count && instruction.effects[0].to == run->arch->sp) ||
+	      (!instruction.effect_count && !instruction.clobbers &&
+	       instruction.flow == FLOW_NEXT)))
+		return false;
+	frame_at_entry(&frame, run->arch);
+	for (int i = 0; i < LONGEST_PROLOGUE && fetch(run->tracer, address, &instruction) &&
+			instruction_falls_through(&instruction);
+	     i++) {
+		frame_run(&frame, run->arch, &instruction);
+		if (!frame_height(&frame, run->arch, &height) || height < 8)
+			return false;
+		if (instruction.flow == FLOW_CALL)
+			return height % CALL_ALIGNMENT == 0;
+		address = instruction_end(&instruction);
+	}
+	return false;
+}
+
 /* Whether what follows a call is code of another frame. */
 static bool call_stops(struct run *run, const struct instruction *call, const struct frame *frame)
 {
 	uint64_t next = text_skip_padding(run->text, instruction_end(call), MARK_ENTRY | MARK_DONE);
 	unsigned marks = text_marks(run->text, next);
+	bool is_padded = next != instruction_end(call), seems_new;
+	struct rule there;
+	int64_t height;
 
 	if (text_marks(run->text, call->address) & MARK_STOPS)
 		return true;
-	if ((!run->doubts_every_call && next == instruction_end(call) &&
-	     !(marks & (MARK_NAMED | MARK_DONE))) ||
-	    !is_another_frame(run, next, frame))
+	seems_new = !(frame_height(frame, run->arch, &height) && height % CALL_ALIGNMENT) &&
+		    is_prologue(run, next, is_padded);
+	if (!seems_new && !run->doubts_every_call && !is_padded &&
+	    !(marks & (MARK_NAMED | MARK_DONE)))
+		return false;
+	if (!(tracer_look_ahead(run->tracer, next, &there)
+		      ? frame_contradicts(frame, run->arch, &there)
+		      : seems_new))
 		return false;
 	text_mark(run->text, call->address, 1, MARK_STOPS);
 	return true;
