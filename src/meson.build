@@ -1,6 +1,10 @@
 source_root = include_directories('.')
 strict = ['-Wconversion', '-Wshadow', '-Wmissing-prototypes', '-Werror']
 
+# Each has a step in walk/runtimes/NAME.h and a folder runtime/NAME/.
+runtimes = [
+]
+
 # Each folder adds to these.
 sources = []
 libraries = []
@@ -13,6 +17,7 @@ subdir('rows')
 subdir('table')
 subdir('walk')
 subdir('process')
+subdir('runtime')
 subdir('symbols')
 subdir('profile')
 subdir('capture')

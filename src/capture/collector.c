@@ -1,5 +1,7 @@
 #include "capture/collector.h"
 
+#include "capture/managed.h"
+
 struct error *collector_init(struct collector *collector, uint64_t period,
 			     const struct warnings *warnings)
 {
@@ -24,7 +26,7 @@ struct error *collector_init(struct collector *collector, uint64_t period,
 
 void collector_deinit(struct collector *collector)
 {
-	VECTOR_DEINIT(&collector->stack);
+	VECTOR_DEINIT(&collector->stack.ids);
 	cgroup_labels_deinit(&collector->cgroups);
 	locations_deinit(&collector->locations);
 	profile_destroy(TAKE(collector->profile));
@@ -46,6 +48,14 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 		bool is_last = i + 1 == walk->count;
 		uint32_t id;
 
+		if (walk->frames[i] & FRAME_IS_MANAGED) {
+			if (managed_words(walk->frames[i]) <= walk->count - i)
+				TRY(managed_add_frame(collector->profile, view, &walk->frames[i],
+						      &collector->stack,
+						      &collector->lacks_managed));
+			i += managed_words(walk->frames[i]) - 1;
+			continue;
+		}
 		if (!(place.image && address >= place.part.start && address < place.part.end) &&
 		    !code_find(view, address, &place) && i) {
 			cut(walk, i, OUTCOME_NO_MAPPING);
@@ -60,7 +70,7 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 			cut(walk, i, OUTCOME_BAD_FRAME);
 			break;
 		}
-		TRY(VECTOR_PUSH(&collector->stack, id));
+		TRY(VECTOR_PUSH(&collector->stack.ids, id));
 		/* This frame's address is right, but the kernel left it by the old code's rule. */
 		if (i < sample->count && walk->outcome != OUTCOME_COMPAT) {
 			if (!place.mapping)
@@ -120,20 +130,21 @@ struct error *collector_add(struct collector *collector, const struct process_vi
 	const int64_t values[] = { 1, profile->period };
 	uint32_t id, stack = 0, labels;
 
-	collector->stack.count = 0;
+	collector->stack.ids.count = 0;
+	collector->lacks_managed = false;
 	for (size_t i = 0; i < sample->kernel_count; i++) {
 		TRY(locations_add_kernel(&collector->locations, sample->kernel_frames[i] - (i > 0),
 					 &id));
-		TRY(VECTOR_PUSH(&collector->stack, id));
+		TRY(VECTOR_PUSH(&collector->stack.ids, id));
 	}
 	if (view->process)
 		TRY(add_user_frames(collector, view, sample, walk));
 	if (walk->outcome != OUTCOME_WHOLE) {
 		TRY(profile_add_truncation(profile, &id));
-		TRY(VECTOR_PUSH(&collector->stack, id));
+		TRY(VECTOR_PUSH(&collector->stack.ids, id));
 	}
-	for (size_t i = collector->stack.count; i-- > 0;)
-		TRY(profile_add_stack(profile, stack, collector->stack.items[i], &stack));
+	for (size_t i = collector->stack.ids.count; i-- > 0;)
+		TRY(profile_add_stack(profile, stack, collector->stack.ids.items[i], &stack));
 	TRY(add_labels(collector, view, sample, walk->outcome, &labels));
 	return profile_add_sample(profile, stack, labels, values);
 }

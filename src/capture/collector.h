@@ -12,7 +12,8 @@ struct collector {
 	struct {
 		uint32_t process, thread, pid, tid, cgroup, container, truncated;
 	} keys;
-	VECTOR(uint32_t) stack; /* Of the sample in hand: its locations, innermost first. */
+	struct location_list stack; /* Of the sample in hand: its locations, innermost first. */
+	bool lacks_managed;	    /* Likewise. */
 };
 
 MUST_CHECK struct error *collector_init(struct collector *collector, uint64_t period,

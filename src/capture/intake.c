@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "capture/managed.h"
+#include "runtime/instances.h"
 
 /* Code that mremap has moved comes with no record. Look for it, but not on every sample. */
 #define SNAPSHOT_INTERVAL SECOND
@@ -15,7 +17,7 @@ static bool find_code(void *context, uint64_t address, struct walk_code *code)
 {
 	const struct finishing *finishing = context;
 
-	return code_find_for_walk(&finishing->view, address, code);
+	return runtimes_find_code(&finishing->view, address, code);
 }
 
 static size_t read_code(void *context, uint64_t address, void *into, size_t size)
@@ -23,6 +25,21 @@ static size_t read_code(void *context, uint64_t address, void *into, size_t size
 	const struct finishing *finishing = context;
 
 	return code_read(&finishing->view, address, into, size);
+}
+
+static const uint64_t *find_layout(void *context, unsigned runtime)
+{
+	const struct finishing *finishing = context;
+
+	return runtimes_find(finishing->view.process, runtime)->instance.layout;
+}
+
+static bool read_live(void *context, uint64_t address, void *into, size_t size)
+{
+	const struct process_view *view = &((const struct finishing *)context)->view;
+
+	return runtime_read(&(struct runtime_process){ view->process->pid, .task = view->task },
+			    address, into, size);
 }
 
 static const struct stack_piece *piece_at(const struct sample *sample, uint64_t address)
@@ -56,6 +73,9 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 		.find_code = find_code,
 		.read = read_captured,
 		.read_code = read_code,
+		.find_layout = find_layout,
+		.read_live = read_live,
+		.managed = sample->managed,
 		.context = finishing,
 		.salt = finishing->view.process->salt,
 		.lacks_red_zone = sample->lacks_red_zone,
@@ -69,8 +89,13 @@ static struct error *finish_walk(struct intake *intake, const struct process_vie
 				 const struct sample *sample, struct walk_result *result)
 {
 	struct finishing finishing = { *view, sample };
+	uint64_t salt = view->process->salt;
 
 	*result = walk_on(intake, &finishing);
+	/* The walk has opened the files in which a runtime may be found. */
+	runtimes_update(view, false);
+	if (view->process->salt != salt)
+		*result = walk_on(intake, &finishing);
 	if (result->outcome == OUTCOME_NO_MAPPING &&
 	    view->process->snapshot_time + SNAPSHOT_INTERVAL < sample->time) {
 		TRY(sideband_recover(&intake->sideband, view->process, sample->tid, sample->time));
@@ -145,7 +170,10 @@ struct error *intake_sample(struct intake *intake, const struct sample *sample,
 		TRY(finish_walk(intake, &view, sample, &result));
 		*walked = view.process;
 	}
+	if (view.process)
+		TRY(managed_take_notes(view.process, sample->notes));
 	TRY(collector_add(&intake->collector, &view, sample, &result));
 	count_sample(&intake->stats, sample, &result);
+	intake->stats.missing_managed += intake->collector.lacks_managed;
 	return NULL;
 }

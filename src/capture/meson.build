@@ -6,24 +6,36 @@ bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 bpf_arguments = [
   '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-ffreestanding', '-D__TARGET_ARCH_x86',
-  '-I' + meson.project_source_root() / 'src',
+  '-I' + meson.project_source_root() / 'src', '-I' + meson.project_build_root() / 'src',
   '-idirafter', libbpf.get_variable(pkgconfig: 'includedir'),
   '-idirafter', '/usr/include' / multiarch,
   '-fdebug-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.',
   '-Wall', '-Wextra', '-Wconversion', '-Werror',
 ]
 
-sampler_object = custom_target(input: 'bpf/sampler.bpf.c', output: 'sampler.full.o',
-  depfile: 'sampler.d',
-  command: [clang, bpf_arguments, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])
-# Linking keeps the BTF and drops the DWARF.
-sampler_linked = custom_target(input: sampler_object, output: 'sampler.bpf.o',
-  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
-sampler_skeleton = custom_target(input: sampler_linked, output: 'sampler.skel.h', capture: true,
-  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'sampler'])
+bpf_objects = {'sampler': ['bpf/sampler.bpf.c', []]}
+runtime_skeletons = ''
+foreach runtime : runtimes
+  bpf_objects += {runtime + '_program': ['bpf/runtime.bpf.c', [
+    '-DTHIS_RUNTIME=RUNTIME_' + runtime, '-DTHIS_STEP=@0@_step'.format(runtime),
+    '-DTHIS_HEADER="walk/runtimes/@0@.h"'.format(runtime)]]}
+  runtime_skeletons += '#include "capture/@0@_program.skel.h"\n'.format(runtime)
+endforeach
+configure_file(input: '../lines.in', output: 'runtime_skeletons.h',
+  configuration: {'lines': runtime_skeletons})
+
+foreach name, recipe : bpf_objects
+  compiled = custom_target(input: recipe[0], output: name + '.full.o', depfile: name + '.d',
+    command: [clang, bpf_arguments, recipe[1], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@',
+      '-o', '@OUTPUT@'])
+  # Linking keeps the BTF and drops the DWARF.
+  linked = custom_target(input: compiled, output: name + '.bpf.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
+  sources += custom_target(input: linked, output: name + '.skel.h', capture: true,
+    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name])
+endforeach
 
 libraries += [libbpf, dependency('threads')]
-sources += sampler_skeleton
 sources += files(
   'attach.c',
   'choose.c',
@@ -36,10 +48,12 @@ sources += files(
   'kernel/programs.c',
   'kernel/records.c',
   'kernel/ring.c',
+  'kernel/runtimes.c',
   'kernel/spaces.c',
   'kernel/tables.c',
   'kernel/usercopy.c',
   'locations.c',
+  'managed.c',
   'probe.c',
   'recorder.c',
   'sideband.c',

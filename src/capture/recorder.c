@@ -10,6 +10,7 @@
 #include "capture/choose.h"
 #include "capture/stand_in.h"
 #include "process/namespaces.h"
+#include "runtime/instances.h"
 
 /* A sample can be held up this long on its way into the ring, and others behind it. */
 #define LATEST_SAMPLE (50 * MILLISECOND)
@@ -56,6 +57,7 @@ static void retire_image(void *context, struct image *image)
 		set_busy(recorder, false);
 	}
 	locations_forget_image(image);
+	runtimes_forget_image(image);
 	release_table(recorder, image);
 }
 
@@ -110,6 +112,7 @@ static struct error *set_up(struct recorder *recorder)
 	if (options->target == TARGET_CGROUP)
 		TRY(cgroup_open(options->cgroup, &recorder->cgroup_fd));
 	raise_descriptor_limit();
+	intake->processes.forget_runtimes = runtimes_forget_process;
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
 							     .release_table = release_table,
@@ -158,8 +161,27 @@ void recorder_destroy(struct recorder *recorder)
 	free(recorder);
 }
 
+/* Frames on the heap cannot be had later, so runtimes that are running already are found first. */
+static void prepare_runtimes(struct recorder *recorder)
+{
+	struct process_table *table = &recorder->intake.processes;
+
+	if (recorder->options.target != TARGET_PROCESSES &&
+	    recorder->options.target != TARGET_THREADS)
+		return;
+	MAP_EACH(entry, &table->processes) {
+		struct process_view view = { table, entry->pointer, (pid_t)entry->key,
+					     clock_now() };
+
+		runtimes_update(&view, true);
+		if (recorder->engine->methods->prepare)
+			recorder->engine->methods->prepare(recorder->engine, view.process);
+	}
+}
+
 struct error *recorder_start(struct recorder *recorder)
 {
+	prepare_runtimes(recorder);
 	recorder->intake.collector.profile->start_time = (int64_t)clock_read(CLOCK_REALTIME);
 	recorder->started_at = clock_now();
 	return recorder->engine->methods->start(recorder->engine);

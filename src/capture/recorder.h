@@ -49,6 +49,7 @@ struct recorder_stats {
 	uint64_t lost_records;		  /* Records of mappings and processes, likewise. */
 	uint64_t throttled;		  /* Times that the kernel paused an event. */
 	uint64_t outcomes[OUTCOME_COUNT]; /* Samples, by how their walk ended. */
+	uint64_t missing_managed;	  /* Samples that lack some frames of a managed runtime. */
 	uint64_t frames;
 	uint64_t
 		steps[SOURCE_COUNT]; /* User frames, by the source of the rule that handled them. */

@@ -1,6 +1,7 @@
 /* One sample, as an engine hands it on. Stack bytes hold secrets, and go no further than a walk. */
 #pragma once
 
+#include "base/reader.h"
 #include "process/procfs.h"
 #include "walk/state.h"
 
@@ -22,11 +23,13 @@ struct sample {
 	const uint64_t *frames; /* As the walker gives them. */
 	size_t count;
 	uint64_t sources;
-	uint64_t serial; /* The address space's, as the walker of `frames` knew it. */
-	uint32_t status; /* An enum outcome, or WALK_DEFERRED. */
+	uint64_t serial;    /* The address space's, as the walker of `frames` knew it. */
+	struct bytes notes; /* Each a runtime and a size of 32 bits, then its bytes, padded to 8. */
+	uint32_t status;    /* An enum outcome, or WALK_DEFERRED. */
 
 	/* Where the walk stopped, if user space can go on with it. */
 	const struct walk_position *position;
+	const struct managed_position *managed; /* May be NULL. */
 	const struct stack_piece *pieces;
 	size_t piece_count;
 	bool lacks_red_zone;

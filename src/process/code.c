@@ -69,6 +69,21 @@ static void settle_copy(const struct process_view *view, struct mapping *mapping
 	file_set_release(&view->table->files, TAKE(mapping->file));
 }
 
+void code_open(const struct process_view *view, struct mapping *mapping, uint64_t address)
+{
+	const struct image *image;
+
+	if (!mapping->file || mapping->is_tried)
+		return;
+	image = open_file(view, mapping);
+	if (image && mapping->is_postponed)
+		process_invalidate(view->table, view->process);
+	mapping->is_postponed = mapping->file->is_too_new;
+	mapping->is_tried = !mapping->is_postponed;
+	if (mapping->anchor)
+		settle_copy(view, mapping, image, address);
+}
+
 bool code_find(const struct process_view *view, uint64_t address, struct code_place *place)
 {
 	struct mapping *mapping = space_find(&view->process->space, address);
@@ -78,15 +93,7 @@ bool code_find(const struct process_view *view, uint64_t address, struct code_pl
 	if (!mapping)
 		return false;
 	mapping->is_sampled = true;
-	if (mapping->file && !mapping->is_tried) {
-		image = open_file(view, mapping);
-		if (image && mapping->is_postponed)
-			process_invalidate(view->table, view->process);
-		mapping->is_postponed = mapping->file->is_too_new;
-		mapping->is_tried = !mapping->is_postponed;
-		if (mapping->anchor)
-			settle_copy(view, mapping, image, address);
-	}
+	code_open(view, mapping, address);
 	image = mapping->file ? mapping->file->image : NULL;
 	if (image && mapping_next_part(mapping, image->elf, address, &place->part) &&
 	    place->part.start <= address) {

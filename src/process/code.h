@@ -18,6 +18,9 @@ struct code_place {
 	struct mapping_part part;
 };
 
+/* Opens the file of a mapping that holds `address`, unless that has been tried. */
+void code_open(const struct process_view *view, struct mapping *mapping, uint64_t address);
+
 /* False if no known mapping holds `address`. */
 bool code_find(const struct process_view *view, uint64_t address, struct code_place *place);
 

@@ -30,6 +30,7 @@ struct image {
 	/* For the owner of the set: what it knows of this image. */
 	struct kernel_table *in_kernel;
 	struct image_locations *locations;
+	struct image_runtimes *runtimes;
 };
 
 struct image_set {

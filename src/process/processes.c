@@ -27,6 +27,8 @@ void process_invalidate(struct process_table *table, struct process *process)
 void process_reset(struct process_table *table, struct process *process)
 {
 	process_invalidate(table, process);
+	if (table->forget_runtimes)
+		table->forget_runtimes(process);
 	space_clear(&process->space, &table->files);
 	process->start_time = process->exec_id = process->cgroup = 0;
 	process->snapshot_time = process->gone_at = process->checked_until = 0;

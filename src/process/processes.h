@@ -22,6 +22,7 @@ struct process {
 	/* What the kernel holds for it: under which key, and a hash of it. Zero for nothing. */
 	uint32_t global_pid;
 	uint64_t published;
+	struct process_runtimes *runtimes; /* For the owner of the table. */
 };
 
 /* All zero but `files.images.warnings` is an empty table. */
@@ -32,6 +33,8 @@ struct process_table {
 	/* Called when what the kernel holds for a process becomes wrong or useless. May be NULL. */
 	void (*unpublish)(void *context, struct process *process);
 	void *context;
+	/* Called when an address space is forgotten. May be NULL. */
+	void (*forget_runtimes)(struct process *process);
 };
 
 void process_table_deinit(struct process_table *table);

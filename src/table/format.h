@@ -27,7 +27,8 @@ enum {
  *   24-25  enum rule_source
  *   26     the CFA is based on the frame pointer, not the stack pointer
  *   28-31  enum packed_kind
- *   32-63  the CFA's offset
+ *   32-60  the CFA's offset
+ *   61-63  never in a table: the runtime that has claimed the address, plus one
  *
  * The return address is at CFA - 8.
  */
@@ -53,7 +54,11 @@ enum {
 	PACKED_SOURCE_SHIFT = 24,
 	PACKED_FROM_FP = 1 << 26,
 	PACKED_KIND_SHIFT = 28,
+	PACKED_OFFSET_MAX = (1 << 29) - 1,
+	PACKED_RUNTIME_SHIFT = 61,
 };
+
+#define PACKED_RUNTIME_MASK (UINT64_C(7) << PACKED_RUNTIME_SHIFT)
 
 static ALWAYS_INLINE uint64_t packed_of_kind(enum packed_kind kind)
 {
@@ -89,11 +94,12 @@ struct region {
 	uint64_t base; /* The address of the span's first bucket. */
 	uint32_t size;
 	uint32_t index, buckets;
-	uint32_t table; /* The environment's number for it, or one of these: */
+	uint16_t runtime; /* The one that has claimed it, plus one; or 0. */
+	uint16_t table;	  /* The environment's number for it, or one of these: */
 };
 
-#define REGION_ANONYMOUS UINT32_MAX
-#define REGION_NO_FILE (UINT32_MAX - 1)
+#define REGION_ANONYMOUS UINT16_MAX
+#define REGION_NO_FILE (UINT16_MAX - 1)
 
 /* Hides a value from the compiler, which would otherwise turn arithmetic into a branch. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))

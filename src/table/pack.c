@@ -28,8 +28,9 @@ static bool has_plain_frame(const struct rule *rule)
 	const struct cfa_rule *cfa = &rule->cfa;
 
 	return !rule->flags && !cfa->scale && (cfa->base == NATIVE_SP || cfa->base == NATIVE_FP) &&
-	       cfa->offset >= 8 && cfa->offset <= INT32_MAX && rule->ra.kind == VALUE_LOAD &&
-	       rule->ra.base == RULE_BASE_CFA && rule->ra.offset == -8;
+	       cfa->offset >= 8 && cfa->offset <= PACKED_OFFSET_MAX &&
+	       rule->ra.kind == VALUE_LOAD && rule->ra.base == RULE_BASE_CFA &&
+	       rule->ra.offset == -8;
 }
 
 uint64_t rule_pack(const struct rule *rule)

@@ -42,6 +42,27 @@ static ALWAYS_INLINE int env_inspect_code(struct walk *walk, bool is_in_file);
 /* The status for a frame whose frame pointer may be its caller's. */
 static ALWAYS_INLINE int env_in_doubt(struct walk *walk);
 
+/* Calls the step of `walk->runtime`, with its layout in place. */
+static ALWAYS_INLINE int env_step_runtime(struct walk *walk, uint64_t rule);
+
+/*
+ * Copies all of some bytes that the program may change at any time, such as frames on the heap.
+ * This fails once the program has run on, as it has in a deferred walk.
+ */
+static ALWAYS_INLINE bool env_read_heap(struct walk *walk, uint64_t address, void *into,
+					uint64_t size);
+
+/* The same for bytes that stay as they are while a frame uses them. A deferred walk reads them
+ * live. */
+static ALWAYS_INLINE bool env_read_metadata(struct walk *walk, uint64_t address, void *into,
+					    uint64_t size);
+
+/*
+ * Sends the first `size` bytes of `walk->note` to the runtime's take_note(), with this sample. That
+ * is how a name outlives a short process. False if it could not.
+ */
+static ALWAYS_INLINE bool env_send_note(struct walk *walk, uint64_t size);
+
 /* Sets `walk->region` to the one that holds `address`. */
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address);
 

@@ -5,6 +5,8 @@
 #include "table/pack.h"
 #include "walk/walker.h"
 
+#include "walk/runtime_steps.h"
+
 enum {
 	LARGEST_SEARCHED_FRAME = 16 << 10
 };
@@ -119,6 +121,49 @@ static ALWAYS_INLINE int env_in_doubt(struct walk *walk)
 	return OUTCOME_NO_RULE;
 }
 
+#define STEP_CASE(name)      \
+	case RUNTIME_##name: \
+		return name##_step(walk, rule);
+
+static ALWAYS_INLINE int env_step_runtime(struct walk *walk, uint64_t rule)
+{
+	const struct walk_target *target = walker_of(walk)->target;
+
+	if (walk->layout_tag != walk->salt + walk->runtime) {
+		memcpy(walk->layout, target->find_layout(target->context, walk->runtime),
+		       sizeof walk->layout);
+		walk->layout_tag = walk->salt + walk->runtime;
+	}
+	(void)rule;
+	switch (walk->runtime) {
+		RUNTIMES(STEP_CASE)
+	default:
+		return WALK_NATIVE;
+	}
+}
+
+static ALWAYS_INLINE bool env_read_metadata(struct walk *walk, uint64_t address, void *into,
+					    uint64_t size)
+{
+	const struct walk_target *target = walker_of(walk)->target;
+
+	return target->read_live(target->context, address, into, size);
+}
+
+static ALWAYS_INLINE bool env_read_heap(struct walk *walk, uint64_t address, void *into,
+					uint64_t size)
+{
+	return walker_of(walk)->target->is_stopped && env_read_metadata(walk, address, into, size);
+}
+
+/* Names are read straight after the walk. */
+static ALWAYS_INLINE bool env_send_note(struct walk *walk, uint64_t size)
+{
+	(void)walk;
+	(void)size;
+	return false;
+}
+
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
 {
 	struct walker *walker = walker_of(walk);
@@ -215,6 +260,9 @@ struct walk_result walker_walk(struct walker *walker, const struct walk_target *
 	/* The last region's table may have been freed since the last walk. */
 	walk->region.size = 0;
 	walk_begin(walk, known_count, target->salt);
+	walk->has_managed = target->managed != NULL;
+	if (target->managed)
+		walk->managed = *target->managed;
 	status = target->note_frame ? walk_noting_frames(walk, target) : walk_run(walk);
 	return (struct walk_result){
 		/* There is nowhere further to defer to. */

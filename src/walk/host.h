@@ -26,6 +26,12 @@ struct walk_target {
 	void (*note_frame)(void *context, uint64_t sp);
 	/* Like `read`, for instructions. If this is NULL, code without a rule ends the walk. */
 	size_t (*read_code)(void *context, uint64_t address, void *into, size_t size);
+
+	/* The rest are needed only if some region is claimed by a runtime. */
+	const uint64_t *(*find_layout)(void *context, unsigned runtime);
+	bool (*read_live)(void *context, uint64_t address, void *into, size_t size);
+	bool is_stopped;			/* So the heap is still as it was. */
+	const struct managed_position *managed; /* To go on from, or NULL. */
 };
 
 struct walk_result {

@@ -3,12 +3,21 @@
 
 #include "table/format.h"
 #include "walk/outcome.h"
+#include "walk/runtime_ids.h"
 
 enum {
-	WALK_MAX_FRAMES = 2048,
+	WALK_MAX_FRAMES = 4096, /* Words: a managed frame can take several. */
 	WALK_WINDOW = 4096, /* No page is smaller, so a window is readable whole or not at all. */
 	WALK_CACHE_SIZE = 2048,
 	WALK_MAX_STACK_SWITCHES = 64,
+	WALK_PREFACE_WORDS = 16,
+
+	MAX_RUNTIMES = 7,
+	MANAGED_MAX_WORDS = 8,
+	RUNTIME_STATE_WORDS = 8,
+	RUNTIME_LAYOUT_BYTES = 512,
+	RUNTIME_CACHE_WORDS = 4096,
+	RUNTIME_NOTE_BYTES = 4096,
 };
 
 /* What a step gives, besides an enum outcome. */
@@ -16,6 +25,8 @@ enum {
 	WALK_GOING = OUTCOME_COUNT,
 	WALK_DEFERRED, /* Only user space can take this step. The state is as it was before it. */
 	WALK_UNDECIDED,
+	WALK_NATIVE,  /* See walk/managed.h. */
+	WALK_FOREIGN, /* The next step is for the program of `walk->runtime`. */
 };
 
 /*
@@ -28,6 +39,32 @@ static ALWAYS_INLINE uint64_t frame_address(uint64_t frame)
 {
 	return frame & (FRAME_EXACT - 1);
 }
+
+/* A managed frame's first word also holds its runtime, and how many words it has. */
+#define FRAME_IS_MANAGED (UINT64_C(1) << 63)
+#define MANAGED_MISSING FRAME_EXACT
+
+static ALWAYS_INLINE uint64_t managed_header(unsigned runtime, unsigned words)
+{
+	return FRAME_IS_MANAGED | (uint64_t)runtime << 60 | (uint64_t)(words - 1) << 57;
+}
+
+static ALWAYS_INLINE unsigned managed_runtime(uint64_t frame)
+{
+	return frame >> 60 & 7;
+}
+
+static ALWAYS_INLINE unsigned managed_words(uint64_t frame)
+{
+	return (frame >> 57 & 7) + 1;
+}
+
+/* How far the runtimes have come in a walk. */
+struct managed_position {
+	uint64_t thread_pointer;      /* 0 if unknown. */
+	uint64_t done_frame, done_sp; /* The frame for which a step last gave WALK_NATIVE. */
+	uint64_t state[MAX_RUNTIMES][RUNTIME_STATE_WORDS];
+};
 
 /* Where a walk stands: enough to go on with it elsewhere. */
 struct walk_position {
@@ -43,9 +80,6 @@ struct cached_rule {
 };
 
 struct walk {
-	/* First, so that a sample's header can stand directly before them. Innermost first. */
-	uint64_t frames[WALK_MAX_FRAMES];
-
 	uint64_t count;
 	uint64_t salt; /* Differs for each generation of each address space. */
 	uint64_t window_start, window_end;
@@ -72,10 +106,25 @@ struct walk {
 	struct walk_position next;
 	uint64_t cfa;
 
+	uint32_t runtime;
+	uint32_t has_managed; /* Whether `managed` belongs to this walk. */
+	struct managed_position managed;
+	uint64_t layout_tag;
+	uint64_t layout[RUNTIME_LAYOUT_BYTES / 8];
+	/* A step's own, but good for one call only. `note` is also what env_send_note() sends. */
+	uint64_t work[64];
+	uint64_t note_preface[4];
+	uint8_t note[RUNTIME_NOTE_BYTES] __attribute__((aligned(8)));
+
+	uint8_t window[WALK_WINDOW + 8] __attribute__((aligned(8))); /* By address % WALK_WINDOW. */
+	uint64_t preface[WALK_PREFACE_WORDS]; /* Room for a sample's header, to be sent with: */
+	uint64_t frames[WALK_MAX_FRAMES];     /* Innermost first. */
 	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
 	uint64_t trail[WALK_MAX_FRAMES];
-	uint8_t window[WALK_WINDOW + 8] __attribute__((aligned(8))); /* By address % WALK_WINDOW. */
 	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(16)));
+	/* Lasts between walks. All runtimes and processes share it, so tag entries with the salt.
+	 */
+	uint64_t runtime_cache[RUNTIME_CACHE_WORDS];
 };
 
 /* Starts a walk from `walk->at`. The first `count` frames are left as they are. */
@@ -88,6 +137,7 @@ static ALWAYS_INLINE void walk_begin(struct walk *walk, uint64_t count, uint64_t
 	walk->status = WALK_GOING;
 	walk->stack_switches = 0;
 	walk->in_memory = 0;
+	walk->has_managed = false;
 }
 
 static ALWAYS_INLINE void walk_position_of(const struct native_frame *frame,

@@ -4,6 +4,7 @@
 #include "table/search.h"
 #include "walk/frame_pointer.h"
 #include "walk/general.h"
+#include "walk/managed.h"
 
 /* Frames that one call of walk_cached() can take. A call costs more than a frame does. */
 enum {
@@ -20,7 +21,7 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 {
 	const struct general_rule *general;
 	const void *table;
-	uint64_t rule;
+	uint64_t rule, claim;
 
 	WALK_REQUIRE(walk);
 	if (walk->region_salt != walk->salt || address - walk->region.start >= walk->region.size) {
@@ -28,8 +29,9 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 			return packed_of_kind(PACKED_NO_MAPPING);
 		walk->region_salt = walk->salt;
 	}
+	claim = (uint64_t)walk->region.runtime << PACKED_RUNTIME_SHIFT;
 	if (walk->region.table == REGION_ANONYMOUS)
-		return packed_of_kind(PACKED_ANONYMOUS);
+		return claim | packed_of_kind(PACKED_ANONYMOUS);
 	if (walk->region.table == REGION_NO_FILE)
 		return packed_of_kind(PACKED_NO_FILE);
 	table = env_table(walk);
@@ -37,12 +39,12 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 		return packed_of_kind(PACKED_NO_MAPPING);
 	rule = table_search(table, &walk->region, address);
 	if (packed_kind(rule) != PACKED_GENERAL)
-		return rule;
+		return claim | rule;
 	general = (const void *)table_at(table, (uint32_t)(rule >> 32), TABLE_GENERAL_WORDS);
 	if (!general)
 		return packed_of_kind(PACKED_UNKNOWN);
 	walk->general = *general;
-	return rule;
+	return claim | rule;
 }
 
 static ALWAYS_INLINE uint64_t walk_find_rule(struct walk *walk)
@@ -54,7 +56,7 @@ static ALWAYS_INLINE uint64_t walk_find_rule(struct walk *walk)
 		return cached->rule;
 	rule = walk_search(walk, frame_address(frame));
 	/* A frame that is waiting for a call has been set up, so the fast path can take it. */
-	if (packed_kind(rule) == PACKED_ANONYMOUS && !walk_is_exact(walk))
+	if (rule == packed_of_kind(PACKED_ANONYMOUS) && !walk_is_exact(walk))
 		rule = walk_follows_call(walk, frame + 1) > 0 ? RULE_WITH_FRAME
 							      : packed_of_kind(PACKED_NO_CALL);
 	if (packed_kind(rule) < PACKED_GENERAL)
@@ -83,6 +85,28 @@ static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
 	}
 }
 
+/* Gives the frame to the runtime that has claimed it, unless that has had its turn. */
+static ALWAYS_INLINE int offer_to_runtime(struct walk *walk, uint64_t rule)
+{
+	struct managed_position *managed = &walk->managed;
+	int status;
+
+	if (!walk->has_managed) {
+		__builtin_memset(managed, 0, sizeof *managed);
+		walk->has_managed = true;
+	}
+	if (managed->done_frame == walk->at.frame &&
+	    managed->done_sp == walk->at.registers[NATIVE_SP])
+		return WALK_NATIVE;
+	walk->runtime = (uint32_t)(rule >> PACKED_RUNTIME_SHIFT) - 1;
+	status = env_step_runtime(walk, rule & ~PACKED_RUNTIME_MASK);
+	if (status != WALK_NATIVE)
+		return status;
+	managed->done_frame = walk->at.frame;
+	managed->done_sp = walk->at.registers[NATIVE_SP];
+	return walk->count < WALK_MAX_FRAMES ? WALK_NATIVE : OUTCOME_TOO_DEEP;
+}
+
 /* Takes one step of any kind. A frame is recorded only if it lies in known code. */
 WALK_FUNCTION int walk_step(struct walk *walk)
 {
@@ -99,7 +123,9 @@ WALK_FUNCTION int walk_step(struct walk *walk)
 		return WALK_DEFERRED;
 	if (packed_kind(rule) == PACKED_NO_CALL)
 		return OUTCOME_BAD_FRAME;
-	status = step_by(walk, rule);
+	if (rule & PACKED_RUNTIME_MASK && (status = offer_to_runtime(walk, rule)) != WALK_NATIVE)
+		return status;
+	status = step_by(walk, rule & ~PACKED_RUNTIME_MASK);
 	if (status != WALK_GOING && status != WALK_DEFERRED)
 		walk->frames[walk->count++ % WALK_MAX_FRAMES] = walk->at.frame;
 	if (status == OUTCOME_WHOLE)
@@ -127,7 +153,8 @@ WALK_FUNCTION int walk_cached(struct walk *walk)
 		const struct cached_rule *cached = cache_entry(walk, frame);
 		uint64_t rule = cached->rule, cfa = sp, lowest;
 
-		if (cached->tag != (frame ^ walk->salt) || packed_kind(rule) != PACKED_SIMPLE)
+		if (cached->tag != (frame ^ walk->salt) ||
+		    rule & (PACKED_RUNTIME_MASK | UINT64_C(15) << PACKED_KIND_SHIFT))
 			break;
 		if (rule & PACKED_FROM_FP)
 			cfa = walk->at.registers[NATIVE_FP];
@@ -162,7 +189,7 @@ static long walk_some(uint32_t index, struct walk **context)
 /* Walks from walk_begin() to an outcome, or to WALK_DEFERRED. */
 static ALWAYS_INLINE uint32_t walk_run(struct walk *walk)
 {
-	/* Each round takes a frame or ends the walk. */
-	env_loop(walk, WALK_MAX_FRAMES + 1, walk_some);
-	return walk->status;
+	/* A runtime can take rounds in which it pushes nothing. */
+	env_loop(walk, 2 * WALK_MAX_FRAMES, walk_some);
+	return walk->status == WALK_GOING ? OUTCOME_TOO_DEEP : walk->status;
 }

@@ -122,6 +122,11 @@ __noinline int defer(struct scratch *scratch)
 	record->header = scratch->sample.header;
 	record->header.kind = RECORD_POSITION;
 	record->position = scratch->walk.at;
+	if (scratch->walk.has_managed)
+		record->managed = scratch->walk.managed;
+	else
+		__builtin_memset(&record->managed, 0, sizeof record->managed);
+	record->managed.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
 	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 	return status;
 }

@@ -11,6 +11,10 @@ static ALWAYS_INLINE const uint32_t *table_page(const void *table, uint32_t numb
 
 #include "walk/walker.h"
 
+#ifdef THIS_HEADER
+#include THIS_HEADER
+#endif
+
 static ALWAYS_INLINE int env_unreadable(struct walk *walk)
 {
 	(void)walk;
@@ -41,6 +45,49 @@ static ALWAYS_INLINE int env_in_doubt(struct walk *walk)
 {
 	(void)walk;
 	return WALK_DEFERRED;
+}
+
+static ALWAYS_INLINE int env_step_runtime(struct walk *walk, uint64_t rule)
+{
+#ifdef THIS_RUNTIME
+	if (walk->runtime == THIS_RUNTIME)
+		return THIS_STEP(walk, rule);
+#endif
+	(void)walk;
+	(void)rule;
+	return WALK_FOREIGN;
+}
+
+static ALWAYS_INLINE bool env_read_heap(struct walk *walk, uint64_t address, void *into,
+					uint64_t size)
+{
+	(void)walk;
+	return !bpf_probe_read_user(into, (uint32_t)size, (const void *)address);
+}
+
+static ALWAYS_INLINE bool env_read_metadata(struct walk *walk, uint64_t address, void *into,
+					    uint64_t size)
+{
+	return env_read_heap(walk, address, into, size);
+}
+
+__noinline int send_note(struct walk *walk, uint64_t size)
+{
+	struct note_record *record;
+
+	if (!walk || size > RUNTIME_NOTE_BYTES)
+		return false;
+	record = (void *)(walk->note - sizeof *record);
+	record->header = ((const struct sample_record *)walk->frames - 1)->header;
+	record->header.kind = RECORD_NOTE;
+	record->runtime = walk->runtime;
+	record->size = (uint32_t)size;
+	return !bpf_ringbuf_output(&ring, record, sizeof *record + size, BPF_RB_NO_WAKEUP);
+}
+
+static ALWAYS_INLINE bool env_send_note(struct walk *walk, uint64_t size)
+{
+	return send_note(walk, size);
 }
 
 static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)

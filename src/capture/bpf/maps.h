@@ -13,13 +13,17 @@ struct scratch {
 	uint64_t unsignalled; /* Bytes sent since the ring's level was last looked at. */
 	uint64_t budget_time, budget_spent;
 	uint64_t copy_from, pages_left;
-	struct sample_record sample;
-	struct walk walk; /* Begins with the sample's frames. */
+	union {
+		struct walk walk;
+		struct { /* In the walk's preface, directly before the frames. */
+			char before[__builtin_offsetof(struct walk, frames) -
+				    sizeof(struct sample_record)];
+			struct sample_record sample;
+		};
+	};
 };
 
-_Static_assert(__builtin_offsetof(struct scratch, walk) ==
-		       __builtin_offsetof(struct scratch, sample) + sizeof(struct sample_record),
-	       "a sample and its frames are sent as one");
+_Static_assert(sizeof(struct sample_record) <= sizeof(uint64_t) * WALK_PREFACE_WORDS, "must fit");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -40,6 +44,21 @@ struct {
 	__type(key, uint32_t);
 	__type(value, struct space);
 } spaces SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_SPACES);
+	__type(key, struct layout_key);
+	__type(value, struct layout);
+} layouts SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, MAX_RUNTIMES);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(uint32_t));
+} runtime_programs SEC(".maps");
 
 /* Each table is an array of its own, so that its memory comes and goes with it. */
 struct table_pages {

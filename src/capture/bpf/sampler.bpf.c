@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The program that takes each sample. */
-#include "capture/bpf/defer.h"
+#include "capture/bpf/finish.h"
 #include "capture/bpf/follow.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -71,7 +71,6 @@ static __always_inline uint32_t take_stack(struct sample_context *context, struc
 	const struct native_frame *frame = (const void *)bpf_task_pt_regs(task);
 	uint64_t salt = find_space(scratch, task);
 	struct walk *walk = &scratch->walk;
-	uint32_t status;
 
 	walk_begin(walk, 0, salt);
 	scratch->sample.kernel_frames = 0;
@@ -94,22 +93,7 @@ static __always_inline uint32_t take_stack(struct sample_context *context, struc
 		walk->sources = 0;
 		return OUTCOME_COMPAT;
 	}
-	status = salt ? walk_run(walk) : WALK_DEFERRED;
-	return status == WALK_DEFERRED ? (uint32_t)defer(scratch) : status;
-}
-
-/* To wake the reader costs more than a walk, so only a miss or a filling ring does it. */
-static __always_inline uint64_t wakeup_flag(struct scratch *scratch, uint64_t size)
-{
-	if (scratch->sample.status == WALK_DEFERRED)
-		return BPF_RB_FORCE_WAKEUP;
-	scratch->unsignalled += size;
-	if (scratch->unsignalled < config.ring_size / 256)
-		return BPF_RB_NO_WAKEUP;
-	scratch->unsignalled = 0;
-	if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.ring_size / 4)
-		return BPF_RB_NO_WAKEUP;
-	return BPF_RB_FORCE_WAKEUP;
+	return salt ? walk_run(walk) : WALK_DEFERRED;
 }
 
 SEC("perf_event")
@@ -118,7 +102,6 @@ int on_sample(struct sample_context *context)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct sample_record *sample;
 	struct scratch *scratch;
-	uint64_t count, size;
 	uint32_t cpu;
 
 	if (!is_target(task))
@@ -134,14 +117,5 @@ int on_sample(struct sample_context *context)
 	sample->cgroup = task->cgroups->dfl_cgrp->kn->id;
 	((uint64_t *)sample->comm)[0] = ((const uint64_t *)task->comm)[0];
 	((uint64_t *)sample->comm)[1] = ((const uint64_t *)task->comm)[1];
-	sample->status = (uint16_t)take_stack(context, scratch, task);
-	sample->sources = scratch->walk.sources;
-
-	count = scratch->walk.count;
-	if (count > WALK_MAX_FRAMES)
-		return 0;
-	size = sizeof *sample + count * 8;
-	if (bpf_ringbuf_output(&ring, sample, size, wakeup_flag(scratch, size)))
-		__sync_fetch_and_add(&counters.lost, 1);
-	return 0;
+	return finish_sample(context, scratch, take_stack(context, scratch, task));
 }

@@ -45,11 +45,21 @@ struct space {
 	struct region regions[SPACE_REGIONS]; /* Sorted. */
 };
 
+struct layout_key {
+	uint32_t global_pid, runtime;
+};
+
+struct layout {
+	uint64_t salt; /* That of the space. */
+	uint64_t words[RUNTIME_LAYOUT_BYTES / 8];
+};
+
 enum record_kind {
 	RECORD_SAMPLE,
 	/* A deferred sample is any number of pages, then its position, then the sample. */
 	RECORD_PAGE,
 	RECORD_POSITION,
+	RECORD_NOTE, /* Any number of these come before a sample too. */
 };
 
 struct record_header {
@@ -80,6 +90,13 @@ struct page_record {
 struct position_record {
 	struct record_header header;
 	struct walk_position position;
+	struct managed_position managed;
+};
+
+struct note_record {
+	struct record_header header;
+	uint32_t runtime, size;
+	uint8_t bytes[];
 };
 
 enum {

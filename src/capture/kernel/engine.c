@@ -12,6 +12,7 @@
 #include "capture/kernel/records.h"
 #include "capture/kernel/ring.h"
 #include "capture/kernel/spaces.h"
+#include "capture/stand_in.h"
 
 /* However fast samples come, the caller gets to look at its signals. */
 #define LONGEST_DRAIN (100 * MILLISECOND)
@@ -32,6 +33,18 @@ static struct kernel_engine *kernel_of(struct engine *engine)
 	return (struct kernel_engine *)engine;
 }
 
+static void prepare(struct engine *engine, const struct process *process)
+{
+	struct kernel_runtimes *runtimes = &kernel_of(engine)->spaces.runtimes;
+	struct stand_in stand_in;
+
+	if (!kernel_runtimes_lack(runtimes, process))
+		return;
+	stand_in_begin(&stand_in, engine);
+	kernel_runtimes_load(runtimes, process);
+	stand_in_end(&stand_in);
+}
+
 static struct error *take_sample(struct kernel_engine *kernel, const struct sample *sample,
 				 const struct sample_record *record)
 {
@@ -39,6 +52,7 @@ static struct error *take_sample(struct kernel_engine *kernel, const struct samp
 
 	TRY(intake_sample(kernel->engine.setting.intake, sample, &process));
 	if (process) {
+		prepare(&kernel->engine, process);
 		kernel_spaces_publish(&kernel->spaces, process, record->global_pid);
 		pace_note_deferred(&kernel->pace, sample->time);
 	}
@@ -140,7 +154,8 @@ static void add_stats(struct engine *engine, struct recorder_stats *stats)
 	stats->lost += kernel->programs->bss->counters.lost;
 	stats->lost_records += kernel->programs->bss->counters.unfollowed;
 	stats->table_bytes = kernel->spaces.tables.most_bytes;
-	stats->verified_instructions = program.verified_insns;
+	stats->verified_instructions =
+		program.verified_insns + kernel_runtimes_verified(&kernel->spaces.runtimes);
 	stats->bpf_run_time = program.run_time_ns;
 	stats->bpf_run_count = program.run_cnt;
 }
@@ -150,6 +165,7 @@ static void destroy(struct engine *engine)
 	struct kernel_engine *kernel = kernel_of(engine);
 
 	engine->setting.intake->processes.unpublish = NULL;
+	kernel_runtimes_deinit(&kernel->spaces.runtimes);
 	kernel_tables_deinit(&kernel->spaces.tables);
 	record_assembler_deinit(&kernel->assembler);
 	pace_deinit(&kernel->pace);
@@ -168,6 +184,7 @@ static const struct engine_methods methods = {
 	.add_stats = add_stats,
 	.destroy = destroy,
 	.spill = spill,
+	.prepare = prepare,
 };
 
 static struct error *open_events(struct kernel_engine *kernel)
@@ -197,6 +214,9 @@ static struct error *set_up(struct kernel_engine *kernel)
 	TRY(programs_load(setting, &kernel->programs));
 	kernel->spaces.fd = bpf_map__fd(kernel->programs->maps.spaces);
 	kernel->spaces.tables.outer_fd = bpf_map__fd(kernel->programs->maps.tables);
+	kernel->spaces.runtimes =
+		(struct kernel_runtimes){ kernel->programs,
+					  .warnings = setting->options->warnings };
 	kernel->spaces.max_table_bytes = setting->options->max_memory;
 	kernel->spaces.warnings = setting->options->warnings;
 	ring_fd = bpf_map__fd(kernel->programs->maps.ring);

@@ -54,7 +54,7 @@ static struct error *configure(const struct recorder_options *options,
 	return NULL;
 }
 
-static struct error *load_failure(int code)
+struct error *programs_load_failure(int code)
 {
 	if (code == EPERM)
 		return error_with_code(code, "cannot load BPF programs (not permitted)");
@@ -78,7 +78,7 @@ static struct error *load(struct sampler *programs, const struct engine_setting 
 	bpf_program__set_autoload(programs->progs.on_fork, by_id);
 	bpf_program__set_autoload(programs->progs.on_free, by_id);
 	if (sampler__load(programs))
-		return load_failure(errno);
+		return programs_load_failure(errno);
 	if (setting->cgroup_fd >= 0 &&
 	    bpf_map_update_elem(bpf_map__fd(programs->maps.target_cgroup), &key,
 				&setting->cgroup_fd, BPF_ANY))
@@ -89,16 +89,22 @@ static struct error *load(struct sampler *programs, const struct engine_setting 
 	return NULL;
 }
 
-struct error *programs_load(const struct engine_setting *setting, struct sampler **programs)
+libbpf_print_fn_t programs_silence_libbpf(void)
 {
-	/* libbpf prints its own account of a failure, the verifier's log included. */
 	libbpf_print_fn_t print = libbpf_set_print(NULL);
-	struct error *error;
 
 	if (secure_getenv("UNSPOOL_DEBUG"))
 		libbpf_set_print(print);
+	return print;
+}
+
+struct error *programs_load(const struct engine_setting *setting, struct sampler **programs)
+{
+	libbpf_print_fn_t print = programs_silence_libbpf();
+	struct error *error;
+
 	*programs = sampler__open();
-	error = *programs ? load(*programs, setting) : load_failure(errno);
+	error = *programs ? load(*programs, setting) : programs_load_failure(errno);
 	libbpf_set_print(print);
 	if (error)
 		sampler__destroy(TAKE(*programs));

@@ -13,3 +13,11 @@
 /* The fork and free programs are attached where the target needs them. */
 MUST_CHECK struct error *programs_load(const struct engine_setting *setting,
 				       struct sampler **programs);
+
+ERROR_MAKER struct error *programs_load_failure(int code);
+
+/*
+ * libbpf prints its own account of a failure, the verifier's log included. This stops that unless
+ * UNSPOOL_DEBUG is set, and gives what to pass to libbpf_set_print() afterwards.
+ */
+libbpf_print_fn_t programs_silence_libbpf(void);

@@ -2,10 +2,15 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
+
 void record_assembler_deinit(struct record_assembler *assembler)
 {
-	VECTOR_EACH(partial, &assembler->by_cpu)
+	VECTOR_EACH(partial, &assembler->by_cpu) {
+		if (*partial)
+			VECTOR_DEINIT(&(*partial)->notes);
 		free(*partial);
+	}
 	VECTOR_DEINIT(&assembler->by_cpu);
 }
 
@@ -24,7 +29,7 @@ static struct error *partial_for(struct record_assembler *assembler,
 	*partial = *slot;
 	if ((*partial)->time != record->time) {
 		(*partial)->time = record->time;
-		(*partial)->page_count = 0;
+		(*partial)->page_count = (*partial)->notes.count = 0;
 		(*partial)->has_position = false;
 	}
 	return NULL;
@@ -40,6 +45,17 @@ static void add_page(struct partial_sample *partial, const struct page_record *r
 	partial->pieces[index] =
 		(struct stack_piece){ record->address, partial->pages[index], WALK_WINDOW };
 	partial->page_count++;
+}
+
+static struct error *add_note(struct partial_sample *partial, const struct note_record *record)
+{
+	size_t size = 2 * sizeof(uint32_t) + record->size;
+
+	TRY(VECTOR_RESERVE(&partial->notes, align_up(size, 8)));
+	memcpy(partial->notes.items + partial->notes.count,
+	       (const char *)record + sizeof record->header, size);
+	partial->notes.count += align_up(size, 8);
+	return NULL;
 }
 
 static struct sample sample_of(const struct sample_record *record, size_t size,
@@ -59,11 +75,13 @@ static struct sample sample_of(const struct sample_record *record, size_t size,
 		.count = (size - sizeof *record) / sizeof *frames - record->kernel_frames,
 		.sources = record->sources,
 		.serial = record->serial,
+		.notes = { partial->notes.items, partial->notes.count },
 		.status = record->status,
 	};
 
 	if (partial->has_position) {
 		sample.position = &partial->position;
+		sample.managed = &partial->managed;
 		sample.pieces = partial->pieces;
 		sample.piece_count = partial->page_count;
 	}
@@ -82,7 +100,10 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 		add_page(partial, (const struct page_record *)record);
 	} else if (record->kind == RECORD_POSITION) {
 		partial->position = ((const struct position_record *)record)->position;
+		partial->managed = ((const struct position_record *)record)->managed;
 		partial->has_position = true;
+	} else if (record->kind == RECORD_NOTE) {
+		return add_note(partial, (const struct note_record *)record);
 	} else {
 		*sample = sample_of((const struct sample_record *)record, size, partial);
 		sample->thread_name =

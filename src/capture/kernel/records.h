@@ -8,7 +8,9 @@
 struct partial_sample {
 	uint64_t time;
 	struct walk_position position;
+	struct managed_position managed;
 	bool has_position;
+	VECTOR(uint8_t) notes;
 	size_t page_count;
 	struct stack_piece pieces[DEFER_MAX_PAGES];
 	uint8_t pages[DEFER_MAX_PAGES][WALK_WINDOW];

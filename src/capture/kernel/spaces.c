@@ -12,30 +12,32 @@
  */
 #define SETTLING_TIME SECOND
 
-static bool add_region(struct space *space, struct region region, uint32_t table)
+static bool add_region(struct space *space, struct region region)
 {
 	struct region *last = space->count ? &space->regions[space->count - 1] : NULL;
 
 	/* A JIT can make thousands of mappings side by side. */
-	if (last && table == REGION_ANONYMOUS && last->table == table &&
-	    last->start + last->size == region.start && region.size <= UINT32_MAX - last->size) {
+	if (last && region.table == REGION_ANONYMOUS && last->table == region.table &&
+	    last->runtime == region.runtime && last->start + last->size == region.start &&
+	    region.size <= UINT32_MAX - last->size) {
 		last->size += region.size;
 		return true;
 	}
 	if (space->count == SPACE_REGIONS)
 		return false;
-	region.table = table;
 	space->regions[space->count++] = region;
 	return true;
 }
 
-static bool add_range(struct space *space, const struct table *table, uint32_t slot,
-		      struct mapping_part part)
+static bool add_range(struct space *space, const struct process *process, const struct table *table,
+		      uint32_t slot, struct mapping_part part)
 {
 	while (part.start < part.end) {
 		struct region region = table_region(table, part.start, part.end, part.bias);
 
-		if (!add_region(space, region, slot))
+		region.table = (uint16_t)slot;
+		runtimes_claim(process, &region);
+		if (!add_region(space, region))
 			return false;
 		part.start += region.size;
 	}
@@ -43,7 +45,7 @@ static bool add_range(struct space *space, const struct table *table, uint32_t s
 }
 
 /* False once the space is full. */
-static bool add_mapping(struct space *space, struct mapping *mapping)
+static bool add_mapping(struct space *space, const struct process *process, struct mapping *mapping)
 {
 	const struct image *image = mapping->file ? mapping->file->image : NULL;
 	struct mapping_part part = { mapping->start, mapping->end, 0, NULL };
@@ -51,10 +53,14 @@ static bool add_mapping(struct space *space, struct mapping *mapping)
 	if (mapping->anchor)
 		return true;
 	if (!image || image->table_failed) {
-		if (!mapping->is_sampled)
+		struct region probe = { mapping->start, .size = 1, .table = REGION_ANONYMOUS };
+
+		runtimes_claim(process, &probe);
+		if (!(mapping->is_sampled || (probe.runtime && !mapping->file)) ||
+		    runtimes_are_waiting(process))
 			return true;
 		mapping->is_cached = true;
-		return add_range(space, &(struct table){ 0 },
+		return add_range(space, process, &(struct table){ 0 },
 				 mapping_is_anonymous_code(mapping) ? REGION_ANONYMOUS
 								    : REGION_NO_FILE,
 				 part);
@@ -65,7 +71,8 @@ static bool add_mapping(struct space *space, struct mapping *mapping)
 	for (uint64_t at = mapping->start; mapping_next_part(mapping, image->elf, at, &part);
 	     at = part.end) {
 		part.start = part.start < at ? at : part.start;
-		if (!add_range(space, &image->table, kernel_table_slot(image->in_kernel), part))
+		if (!add_range(space, process, &image->table, kernel_table_slot(image->in_kernel),
+			       part))
 			return false;
 	}
 	return true;
@@ -80,7 +87,7 @@ static bool describe(struct space *space, struct process *process, bool only_sam
 		if ((only_sampled && !mapping->is_sampled) ||
 		    (mapping->replaced_at && now < mapping->replaced_at + SETTLING_TIME))
 			continue;
-		if (!add_mapping(space, mapping))
+		if (!add_mapping(space, process, mapping))
 			return false;
 	}
 	return true;
@@ -122,9 +129,11 @@ void kernel_spaces_publish(struct kernel_spaces *spaces, struct process *process
 	hash = hash_bytes(&space,
 			  offsetof(struct space, regions) + space.count * sizeof(struct region)) |
 	       1;
+	if (hash == process->published || !space.count)
+		return;
+	kernel_runtimes_publish(&spaces->runtimes, process, global_pid);
 	/* If the map is full, this process's samples stay deferred. */
-	if (hash == process->published || !space.count ||
-	    bpf_map_update_elem(spaces->fd, &global_pid, &space, BPF_ANY))
+	if (bpf_map_update_elem(spaces->fd, &global_pid, &space, BPF_ANY))
 		return;
 	process->published = hash;
 	process->global_pid = global_pid;
@@ -137,6 +146,8 @@ void kernel_spaces_withdraw(const struct kernel_spaces *spaces, const struct pro
 	/* Inside a PID namespace, another of our processes may have the global id by now. */
 	if (process->global_pid == (uint32_t)process->pid ||
 	    (!bpf_map_lookup_elem(spaces->fd, &process->global_pid, &space) &&
-	     space.salt == process->salt))
+	     space.salt == process->salt)) {
 		bpf_map_delete_elem(spaces->fd, &process->global_pid);
+		kernel_runtimes_withdraw(&spaces->runtimes, process);
+	}
 }

@@ -1,6 +1,7 @@
 /* Telling the kernel which table serves which addresses of a process. */
 #pragma once
 
+#include "capture/kernel/runtimes.h"
 #include "capture/kernel/tables.h"
 #include "process/code.h"
 
@@ -8,6 +9,7 @@ struct kernel_spaces {
 	int fd;
 	uint64_t max_table_bytes;
 	struct kernel_tables tables;
+	struct kernel_runtimes runtimes;
 	const struct warnings *warnings;
 	bool has_warned;
 };

@@ -30,6 +30,7 @@ void record_stats_write(const struct recorder_stats *stats, FILE *stream)
 		{ "lost_records", stats->lost_records },
 		{ "throttled", stats->throttled },
 		{ "unsampled_time", stats->unsampled_time },
+		{ "missing_managed", stats->missing_managed },
 		{ "frames", stats->frames },
 		{ "tables", stats->tables },
 		{ "table_rows", stats->table_rows },

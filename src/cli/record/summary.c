@@ -67,6 +67,9 @@ static void print_losses(const struct recorder_stats *stats)
 	if (stats->throttled)
 		cli_detail("the kernel throttled sampling %" PRIu64 " time%s; try a lower -F",
 			   stats->throttled, plural(stats->throttled));
+	if (stats->missing_managed)
+		cli_detail("%" PRIu64 " with managed frames that could not be captured",
+			   stats->missing_managed);
 	if (stats->lost_records)
 		cli_detail("%" PRIu64 " record%s of mappings and processes lost",
 			   stats->lost_records, plural(stats->lost_records));

@@ -1,0 +1,7 @@
+sources += files(
+  'instances.c',
+  'runtime.c',
+)
+foreach runtime : runtimes
+  subdir(runtime)
+endforeach
