@@ -19,9 +19,13 @@ __noinline int is_hole(struct walk *walk, uint64_t address)
 {
 	if (!walk || bpf_probe_read_user(walk->window, WALK_WINDOW, (const void *)address))
 		return true;
-	for (int line = 0; line < WALK_WINDOW; line += 64) {
-		const uint64_t *words = (const void *)&walk->window[line];
+	for (uint64_t line = 0; line < WALK_WINDOW; line += 64) {
+		uint64_t offset = line;
+		const uint64_t *words;
 
+		/* Newer verifiers forget a loop counter's range, so it needs a mask. */
+		OPAQUE(offset);
+		words = (const void *)&walk->window[offset & (WALK_WINDOW - 64)];
 		if (words[0] | words[1] | words[2] | words[3] | words[4] | words[5] | words[6] |
 		    words[7])
 			return false;
