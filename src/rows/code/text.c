@@ -20,7 +20,7 @@ struct text_cache {
 		struct instruction instruction;
 	} seen[1 << SEEN_BITS];
 	uint8_t likely_lengths[1 << HINT_BITS]; /* By the first three bytes. */
-	struct instruction recent[RECENT_SIZE]; /* Relative ones, by address. */
+	struct instruction recent[RECENT_SIZE]; /* By address. */
 };
 
 static int by_start(const void *left, const void *right)
@@ -128,6 +128,18 @@ struct bytes text_bytes(struct text *text, uint64_t address, size_t size)
 	return (struct bytes){ stretch->bytes + offset, size };
 }
 
+/* The same, but quick for what has been read before. */
+static struct bytes loaded_bytes(struct text *text, uint64_t address, size_t size)
+{
+	const struct stretch *stretch = &text->largest;
+	uint64_t offset = address - stretch->start;
+
+	if (address >= stretch->start && address < stretch->end && stretch->end - address >= size &&
+	    stretch->loaded[offset / BLOCK_SIZE] && stretch->loaded[(offset + size) / BLOCK_SIZE])
+		return (struct bytes){ stretch->bytes + offset, size };
+	return text_bytes(text, address, size);
+}
+
 static size_t top_bits(uint64_t key, unsigned count)
 {
 	return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - count);
@@ -136,16 +148,17 @@ static size_t top_bits(uint64_t key, unsigned count)
 /* Cuts `bytes` to `length`, and gives the place for such an instruction. */
 static struct seen *place_of(struct text_cache *cache, uint64_t *bytes, unsigned length)
 {
-	bytes[0] &= length < 8 ? (UINT64_C(1) << 8 * length) - 1 : UINT64_MAX;
-	bytes[1] &= length > 8 ? (UINT64_C(1) << 8 * (length - 8)) - 1 : 0;
+	unsigned __int128 mask = ((unsigned __int128)1 << 8 * length) - 1;
+
+	bytes[0] &= (uint64_t)mask;
+	bytes[1] &= (uint64_t)(mask >> 64);
 	return &cache->seen[top_bits(bytes[0] + 31 * bytes[1], SEEN_BITS)];
 }
 
-bool text_fetch(struct text *text, uint64_t address, struct instruction *instruction)
+static bool decode(struct text *text, uint64_t address, struct instruction *instruction)
 {
-	struct instruction *recent = &text->cache->recent[address % RECENT_SIZE];
 	uint64_t bytes[2];
-	struct bytes code = text_bytes(text, address, sizeof bytes);
+	struct bytes code = loaded_bytes(text, address, sizeof bytes);
 	struct seen *seen;
 	uint8_t *length;
 
@@ -161,20 +174,25 @@ bool text_fetch(struct text *text, uint64_t address, struct instruction *instruc
 		instruction->address = address;
 		return true;
 	}
-	if (recent->address == address && recent->length) {
-		*instruction = *recent;
-		return true;
-	}
 	if (!instruction_decode(text->elf->arch, code, address, instruction))
 		return false;
-	if (instruction->is_relative) {
-		*recent = *instruction;
+	if (instruction->is_relative)
 		return true;
-	}
 	memcpy(bytes, code.data, sizeof bytes);
 	*length = instruction->length;
 	seen = place_of(text->cache, bytes, *length);
 	*seen = (struct seen){ { bytes[0], bytes[1] }, *instruction };
+	return true;
+}
+
+bool text_fetch(struct text *text, uint64_t address, struct instruction *instruction)
+{
+	/* Neighbours one byte apart are rare, so two addresses share a place. */
+	struct instruction *recent = &text->cache->recent[address / 2 % RECENT_SIZE];
+
+	if ((recent->address != address || !recent->length) && !decode(text, address, recent))
+		return false;
+	*instruction = *recent;
 	return true;
 }
 

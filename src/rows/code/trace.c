@@ -9,6 +9,7 @@ enum {
 	MOST_TABLE_ENTRIES = 1 << 14,
 	TABLE_CHUNK = 512,
 	MOST_ATTEMPTS = 16,
+	MOST_BLOCKS = 1 << 17, /* Each holds a frame. */
 	LONGEST_PROLOGUE = 64,
 	NEARBY = 4096,
 	LONGEST_RUN_OF_CASES = 32 << 10,
@@ -368,7 +369,8 @@ static struct error *attempt(struct run *run, uint64_t address, const struct fra
 	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher =
 		false;
 	TRY(arrive(run, address, frame, 0));
-	while (!run->must_restart && run->queue.count + run->queue_after_calls.count) {
+	while (!run->must_restart && tracer->blocks.count <= MOST_BLOCKS &&
+	       run->queue.count + run->queue_after_calls.count) {
 		uint32_t index =
 			run->queue.count
 				? run->queue.items[--run->queue.count]
@@ -509,6 +511,8 @@ struct error *trace(struct tracer *tracer, uint64_t address, const struct frame 
 
 	for (int attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
 		TRY(attempt(&run, address, frame));
+		if (tracer->blocks.count > MOST_BLOCKS)
+			return NULL;
 		if (!run.must_restart && (!run.is_inconsistent || run.doubts_every_call))
 			break;
 		run.doubts_every_call |= !run.must_restart;
