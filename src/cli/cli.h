@@ -55,6 +55,8 @@ ERROR_MAKER struct error *cli_option_error(int result, char **argv);
 
 MUST_CHECK struct error *cli_parse_number(const char *option, const char *text, uint64_t least,
 					  uint64_t most, uint64_t *number);
+/* Decimal, or hexadecimal after "0x". */
+MUST_CHECK struct error *cli_parse_address(const char *option, const char *text, uint64_t *address);
 /* Seconds, such as "2.5", or with a unit: ms, s, m, h. */
 MUST_CHECK struct error *cli_parse_duration(const char *option, const char *text,
 					    uint64_t *nanoseconds);

@@ -13,5 +13,10 @@ cli_sources += files(
   'record/targets.c',
   'report.c',
   'sframe.c',
+  'sframe/check.c',
+  'sframe/dump.c',
+  'sframe/listing_json.c',
+  'sframe/listing_text.c',
+  'sframe/verdict.c',
   'sframe/generate.c',
 )

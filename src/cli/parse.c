@@ -43,6 +43,17 @@ struct error *cli_parse_number(const char *option, const char *text, uint64_t le
 	return NULL;
 }
 
+struct error *cli_parse_address(const char *option, const char *text, uint64_t *address)
+{
+	char *end;
+
+	errno = 0;
+	*address = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+	if (!strspn(text, DIGITS) || *end || errno)
+		return error_new("%s needs a number such as 0x25000, not '%s'", option, text);
+	return NULL;
+}
+
 /* A decimal number and one of `units`. The limit leaves room to add a few such values. */
 static bool parse_scaled(const char *text, const struct unit *units, size_t count, uint64_t *value)
 {

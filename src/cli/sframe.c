@@ -11,6 +11,9 @@ static const struct command {
 	const char *purpose;
 } commands[] = {
 	{ "generate", sframe_generate_main, "write SFrame for a file, as a bare section" },
+	{ "check", sframe_check_main,
+	  "compare SFrame with .eh_frame, and say who would accept it" },
+	{ "dump", sframe_dump_main, "show each function and row" },
 	{ 0 },
 };
 

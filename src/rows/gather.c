@@ -2,6 +2,8 @@
 
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
+#include "rows/sframe/errata.h"
+#include "rows/sframe/sframe.h"
 
 static struct error *add_debug_frame(const struct elf_file *elf, const struct warnings *warnings,
 				     struct row_set *rows)
@@ -10,6 +12,17 @@ static struct error *add_debug_frame(const struct elf_file *elf, const struct wa
 
 	TRY(cfi_read_debug_frame(elf, &more, warnings));
 	return more.rows.count ? row_set_fill_gaps(rows, &more) : NULL;
+}
+
+/* CFI comes first: it knows every register, and toolchains get it wrong less often. */
+static struct error *add_sframe(const struct elf_file *elf, const struct warnings *warnings,
+				struct row_set *rows)
+{
+	AUTO(row_set) more = { .arch = elf->arch };
+
+	TRY(sframe_read_rows(elf, &more, warnings));
+	sframe_drop_known_errors(elf, &more);
+	return row_set_fill_gaps(rows, &more);
 }
 
 struct error *rows_gather(const struct elf_file *elf, const struct debug_search *search,
@@ -22,6 +35,7 @@ struct error *rows_gather(const struct elf_file *elf, const struct debug_search 
 	warn_of(warnings, add_debug_frame(elf, warnings, rows));
 	if (debug && debug->arch == elf->arch)
 		warn_of(warnings, add_debug_frame(debug, warnings, rows));
+	warn_of(warnings, add_sframe(elf, warnings, rows));
 	return code_add_entry_stub(elf, rows);
 }
 

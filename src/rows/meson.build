@@ -25,6 +25,7 @@ sources += files(
   'sframe/compare.c',
   'sframe/consumers.c',
   'sframe/generate.c',
+  'sframe/errata.c',
   'sframe/locate.c',
   'sframe/mend.c',
   'sframe/plan.c',

@@ -87,7 +87,7 @@ static struct error *check_index(const struct sframe_section *section,
 	if (rows != section->row_count)
 		return error_new("the header counts %u rows, and the functions have %" PRIu64,
 				 section->row_count, rows);
-	if (rows > sframe_row_limit(section))
+	if (rows > sframe_row_limit(section->bytes.size))
 		return error_new("the functions share more rows than can be checked");
 	return NULL;
 }

@@ -52,7 +52,14 @@ MUST_CHECK struct error *sframe_row_parse(const struct sframe_section *section,
  * Functions can share rows, so a small section could describe billions. Whatever reads a whole
  * section stops at this many.
  */
-static inline uint64_t sframe_row_limit(const struct sframe_section *section)
+static inline uint64_t sframe_row_limit(size_t section_size)
 {
-	return section->bytes.size + (1 << 21);
+	return section_size + (1 << 21);
+}
+
+/* As a rule's flags. */
+static inline uint32_t sframe_signing_flags(const struct sframe_function *function,
+					    const struct sframe_row *row)
+{
+	return row->is_ra_signed ? RULE_RA_SIGNED | (function->has_key_b ? RULE_KEY_B : 0) : 0;
 }

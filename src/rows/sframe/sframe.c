@@ -71,8 +71,7 @@ static struct error *add_row(struct conversion *conversion, const struct sframe_
 	to = MIN(to, function->size);
 	if (from >= to)
 		return NULL;
-	if (row->is_ra_signed)
-		brief.flags |= RULE_RA_SIGNED | (function->has_key_b ? RULE_KEY_B : 0);
+	brief.flags |= sframe_signing_flags(function, row);
 	TRY(number_rule(conversion, &brief, &id));
 	return row_set_append(conversion->rows, function->start + from, (uint32_t)(to - from), id,
 			      !from);
@@ -183,7 +182,7 @@ struct error *sframe_read_located(const struct elf_file *elf, const struct locat
 		return NULL;
 	rows->arch = sframe->sections.items[0].arch;
 	/* Each row is counted once as it is read, and once as it is added. */
-	conversion.rows_left = 2 * sframe_row_limit(sframe->sections.items) + sframe->contents.size;
+	conversion.rows_left = 2 * sframe_row_limit(sframe->contents.size);
 	for (size_t i = 0; i < sframe->sections.count && !error; i++)
 		error = add_section(&conversion, &sframe->sections.items[i]);
 	if (error) {
@@ -202,7 +201,8 @@ struct error *sframe_read_bytes(struct bytes bytes, uint64_t address, struct row
 				const struct warnings *warnings)
 {
 	struct sframe_section section;
-	struct located_sframe sframe = { .sections = { &section, 1, 1 } };
+	struct located_sframe sframe = { .contents.size = bytes.size,
+					 .sections = { &section, 1, 1 } };
 
 	TRY(sframe_section_parse(bytes, address, &section));
 	return sframe_read_located(NULL, &sframe, rows, warnings);
