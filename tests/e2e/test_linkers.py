@@ -30,8 +30,7 @@ def test_link(flags: str, mode: str, record: Recorder, tmp_path: Path) -> None:
 
 @both_modes
 @pytest.mark.parametrize("flags", ["", "-static"])
-def test_musl(flags: str, mode: str, record: Recorder,
-                                            tmp_path: Path) -> None:
+def test_musl(flags: str, mode: str, record: Recorder, tmp_path: Path) -> None:
     """musl has no unwind data of its own."""
     program = build(tmp_path / "program", flags, compiler="musl-gcc")
     assert_chain(record_in(mode, record, [program]).stacks)

@@ -97,11 +97,12 @@ static bool add_push(struct instruction *instruction, uint8_t from, unsigned siz
 
 static bool add_pop(struct instruction *instruction, const ZydisDecodedOperand *to, unsigned size)
 {
-	if (enclosing_register_of(to) == RSP)
+	uint8_t number = enclosing_register_of(to);
+
+	if (number == RSP)
 		return false;
-	if (!add(instruction, EFFECT_LOAD, register_of(to), RSP, 0, 8) &&
-	    enclosing_register_of(to) != NO_REGISTER)
-		instruction->clobbers = 1U << enclosing_register_of(to);
+	if (!add(instruction, EFFECT_LOAD, register_of(to), RSP, 0, 8) && number != NO_REGISTER)
+		instruction->clobbers = 1U << number;
 	return add(instruction, EFFECT_SUM, RSP, RSP, size, 8);
 }
 
@@ -189,11 +190,13 @@ static void add_clobbers(struct instruction *instruction, const struct decoded *
 	instruction->effect_count = 0;
 	for (unsigned i = 0; i < decoded->zydis.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded->operands[i];
+		uint8_t number;
 
 		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
-		if (enclosing_register_of(operand) != NO_REGISTER)
-			instruction->clobbers |= 1U << enclosing_register_of(operand);
+		number = enclosing_register_of(operand);
+		if (number != NO_REGISTER)
+			instruction->clobbers |= 1U << number;
 		/* What is read too, as by `lock or $0,(%rsp)`, is not being put to a new use. */
 		else if (!instruction->effect_count && base_of(operand) != NO_REGISTER &&
 			 !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ))

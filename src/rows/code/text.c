@@ -201,8 +201,11 @@ uint64_t text_find(const struct text *text, uint64_t start, uint64_t end, unsign
 {
 	const struct stretch *stretch = text_stretch_at(text, start);
 	const uint64_t ones = UINT64_MAX / 0xff;
-	uint64_t at = start, limit = stretch ? MIN(end, stretch->end) : start, word;
+	uint64_t at = start, limit, word;
 
+	if (!stretch)
+		return end;
+	limit = MIN(end, stretch->end);
 	for (; at + sizeof word <= limit; at += sizeof word) {
 		memcpy(&word, stretch->marks + (at - stretch->start), sizeof word);
 		word = (word & ones * (with | without)) ^ ones * with;
