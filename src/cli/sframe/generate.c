@@ -111,7 +111,7 @@ static struct error *parse_options(struct generate_options *options, int argc, c
 	if (argc - optind != 1)
 		return error_new("name one file");
 	options->input = argv[optind];
-	return options->output ? NULL : error_new("say where to write the section, with -o OUT");
+	return NULL;
 }
 
 static const char *plural(uint64_t count)
@@ -226,5 +226,8 @@ int sframe_generate_main(int argc, char **argv)
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	}
+	if (!options.output)
+		return cli_usage_error("sframe generate",
+				       error_new("say where to write the section, with -o OUT"));
 	return cli_error(generate(&options));
 }
