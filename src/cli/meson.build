@@ -13,6 +13,7 @@ cli_sources += files(
   'record/targets.c',
   'report.c',
   'sframe.c',
+  'sframe/attach.c',
   'sframe/check.c',
   'sframe/dump.c',
   'sframe/listing_json.c',

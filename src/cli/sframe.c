@@ -11,6 +11,7 @@ static const struct command {
 	const char *purpose;
 } commands[] = {
 	{ "generate", sframe_generate_main, "write SFrame for a file, as a bare section" },
+	{ "attach", sframe_attach_main, "add SFrame to executables and libraries" },
 	{ "check", sframe_check_main,
 	  "compare SFrame with .eh_frame, and say who would accept it" },
 	{ "dump", sframe_dump_main, "show each function and row" },
