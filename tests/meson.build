@@ -14,6 +14,7 @@ unit_tests = [
   'elf_file',
   'elf_tree',
   'rows',
+  'sframe_read',
   'sframe_generate',
   'demangle',
   'derive',
