@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "process/space.h"
 
 #include <fcntl.h>
@@ -174,6 +175,9 @@ TEST(a_replaced_file_is_not_taken_for_the_mapped_one)
 
 	request = (struct locate_request){ &report->identity, report->path, report->start,
 					   report->end, .task = getpid() };
+	/* At time zero, the file had not been written yet. */
+	assert_fails_with(locate_file(&probe, &request, &found), "changed just after it ran");
+	request.time = clock_now();
 	assert_succeeds(locate_file(&probe, &request, &found));
 	assert_int_equal(pread(found, &letter, 1, 0), 1);
 	assert_int_equal(letter, 'o');
