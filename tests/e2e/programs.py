@@ -1,26 +1,40 @@
 """Builds of tests/cases/plain.c, for the tests of files and linkers."""
 
+import functools
 import shlex
 import subprocess
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from cases import CASES, CC
-from harness import TIMEOUT, Recorder, Recording, Word, running
+from harness import DEFAULT_HZ, IN_GUEST, TIMEOUT, Recorder, Recording, Word, running
 from stacks import Stack, assert_share
 
 CHAIN = ("main", "outer", "inner", "burn")
 MODES = ["launched", "attached"]
+# About 150 samples. Emulation needs the time, and cannot keep up with the rate.
+SECONDS, HZ = (0.3, DEFAULT_HZ) if IN_GUEST else (0.1, 1499)
 
 
 def shell(script: str, directory: Path) -> None:
     subprocess.run(["sh", "-ec", script], cwd=directory, check=True)
 
 
+@functools.cache
+def compiled(flags: str, source: str, compiler: str) -> bytes:
+    command = [compiler, *shlex.split(f"{CC} {flags}")[1:], str(CASES / f"{source}.c")]
+    with tempfile.TemporaryDirectory() as directory:
+        subprocess.run(command, cwd=directory, check=True)
+        return Path(directory, "a.out").read_bytes()
+
+
 def build(program: Path, flags: str = "", source: str = "plain", compiler: str = "gcc") -> Path:
-    command = [compiler, *shlex.split(f"{CC} {flags}")[1:]]
-    subprocess.run([*command, "-o", str(program), str(CASES / f"{source}.c")], check=True)
+    """Each call makes a new file, which the test is free to damage."""
+    program.unlink(missing_ok=True)
+    program.write_bytes(compiled(flags, source, compiler))
+    program.chmod(0o755)
     return program
 
 
@@ -40,10 +54,10 @@ def wait_until_busy(pid: int) -> None:
 def record_in(mode: str, record: Recorder, command: Sequence[Word]) -> Recording:
     """Records a program that takes its CPU time as a last argument."""
     if mode == "launched":
-        return record.launched([*command, 0.3])
+        return record.launched([*command, SECONDS], "-F", HZ)
     with running([*command, 600]) as target:
         wait_until_busy(target.pid)
-        return record("-p", target.pid, "-d", 0.4)
+        return record("-p", target.pid, "-d", 1.5 * SECONDS, "-F", HZ)
 
 
 def assert_chain(stacks: Sequence[Stack], chain: Sequence[str] = CHAIN) -> None:

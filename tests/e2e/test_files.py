@@ -45,7 +45,7 @@ def build_rivals(directory: Path, flags: str) -> None:
     "jit_over_library", "lld_layout", "memfd", "pid_namespace", "short_lived", "static_no_hdr"])
 def test_attached_case(name: str, build_case: Callable[[str], Case], record: Recorder) -> None:
     case = build_case(name)
-    case.judge(record.attached(case.command(1)).stacks)
+    case.judge(record.attached(case.command(0.6), "-F", 999).stacks)
 
 
 @both_modes

@@ -15,7 +15,8 @@ from stacks import Stack, assert_share, describe, total
 pytestmark = pytest.mark.bpf
 
 # Emulation slows start-up tenfold, so a guest gets a longer run with as many samples.
-SECONDS, HZ = (10, 49) if IN_GUEST else (1, DEFAULT_HZ)
+SECONDS, HZ = (10, 49) if IN_GUEST else (0.5, 999)
+WORKLOAD_HZ = HZ if IN_GUEST else DEFAULT_HZ
 Build = Callable[[str], Case]
 Recorded = Callable[[str], Recording]
 
@@ -28,7 +29,7 @@ def recorded(build_case: Build, tmp_path_factory: pytest.TempPathFactory) -> Rec
         lambda name: record.launched(build_case(name).command(SECONDS), "-F", HZ))
 
 
-def assert_accounts_for(recording: Recording, cpu_seconds: float) -> None:
+def assert_accounts_for(recording: Recording, cpu_seconds: float, hertz: int = HZ) -> None:
     """Dropping the hard samples must not pass for walking them."""
     stacks, stats = recording.stacks, recording.stats
     assert stats["samples"] == total(stacks)
@@ -36,7 +37,7 @@ def assert_accounts_for(recording: Recording, cpu_seconds: float) -> None:
     assert stats["walked_in_kernel"] <= stats["whole"]
     # An emulated CPU is charged for the time in which the other has its turn.
     least = 0.2 if IN_GUEST else 0.85
-    assert total(stacks) >= least * HZ * cpu_seconds, f"for {cpu_seconds} s: {stats}"
+    assert total(stacks) >= least * hertz * cpu_seconds, f"for {cpu_seconds} s: {stats}"
 
 
 def holding(recording: Recording, *chain: str) -> list[Stack]:
@@ -90,11 +91,12 @@ def test_real_program_is_walked_whole_in_the_kernel(name: str, record: Recorder,
                                                     tmp_path: Path) -> None:
     workload, times = Case(WORKLOADS / f"{name}.sh", tmp_path), tmp_path / "times"
     timed: list[Word] = ["sh", "-c", '"$@" && times >"$0"', times, *workload.command()]
-    recording = record.launched(timed, "-F", HZ)
+    recording = record.launched(timed, "-F", WORKLOAD_HZ)
     workload.judge(recording.stacks)
     spent = re.findall(r"(\d+)m([\d.]+)s", times.read_text())
-    assert_accounts_for(recording, sum(60 * int(minutes) + float(s) for minutes, s in spent))
-    # The first samples of each process are finished in user space.
+    assert_accounts_for(recording, sum(60 * int(minutes) + float(s) for minutes, s in spent),
+                        WORKLOAD_HZ)
+    # The first samples of each process are finished in user space, and an `ls` has only a few.
     least = 0.5 if name == "short_commands" else 0.9
     stats = recording.stats
     assert stats["walked_in_kernel"] >= least * stats["samples"], stats

@@ -28,10 +28,10 @@ def sampled_seconds(recording: Recording) -> float:
 
 @pytest.mark.parametrize("name", [
     "asm_cfa_expr", "children", "dlopen", "exec", "library_swap", "rare_expression",
-    "stack_realign", "system_calls", "threads", "vdso"])
+    "signal_storm", "stack_realign", "system_calls", "threads", "vdso"])
 def test_case(name: str, record: Recorder, build_case: Build) -> None:
     case = build_case(name)
-    recording = record.launched(case.command(0.5), *USER, "-F", 1999)
+    recording = record.launched(case.command(0.35), *USER, "-F", 2999)
     case.judge(recording.stacks)
     assert (recording.stats["engine"], recording.stats["walked_in_kernel"]) == ("user", 0)
     assert "perf events" not in recording.stderr
