@@ -60,6 +60,12 @@ static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *fram
 	return frame->orig_rax == 15;
 }
 
+/* The same, from the 8 bytes before the PC: `mov $15` into eax or rax, and `syscall`. */
+static ALWAYS_INLINE bool native_follows_sigreturn(uint64_t before)
+{
+	return before >> 8 == 0x050f0000000fb8 || before == 0x050f0000000fc0c7;
+}
+
 static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
 {
 	return address >> 63;

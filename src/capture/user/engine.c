@@ -87,6 +87,23 @@ static bool has_user_stack(const struct user_record *record, const struct user_t
 	       (record->stack.size || !native_is_in_system_call(record->position.registers));
 }
 
+/* perf does not give the number of the system call, so the code has to tell. */
+static struct error *step_back_in_sigreturn(struct intake *intake, struct user_record *record)
+{
+	struct process_view view = { &intake->processes, .task = record->tid,
+				     .time = record->time };
+	uint64_t before, address = frame_address(record->position.frame) - sizeof before;
+	struct code_place place;
+
+	TRY(sideband_advance(&intake->sideband, record->time));
+	view.process = process_find(&intake->processes, record->pid);
+	if (view.process && code_find(&view, address, &place) &&
+	    code_read(&view, address, &before, sizeof before) == sizeof before &&
+	    native_follows_sigreturn(before))
+		record->position.frame--;
+	return NULL;
+}
+
 static void add_user_stack(struct sample *sample, const struct user_record *record)
 {
 	if (record->abi == PERF_SAMPLE_REGS_ABI_32) {
@@ -102,7 +119,7 @@ static void add_user_stack(struct sample *sample, const struct user_record *reco
 	sample->lacks_red_zone = true;
 }
 
-static struct error *take_sample(struct user_engine *user, const struct user_record *record)
+static struct error *take_sample(struct user_engine *user, struct user_record *record)
 {
 	struct intake *intake = user->engine.setting.intake;
 	struct sample sample = { .time = record->time,
@@ -138,10 +155,12 @@ static struct error *take_sample(struct user_engine *user, const struct user_rec
 	sample.thread_name = thread->name[0] ? thread->name : NULL;
 	if (sample.status == OUTCOME_WHOLE && has_user_stack(record, thread))
 		add_user_stack(&sample, record);
+	if (sample.position && record->in_kernel)
+		TRY(step_back_in_sigreturn(intake, record));
 	return intake_sample(intake, &sample, &process);
 }
 
-static struct error *take_record(struct user_engine *user, const struct user_record *record)
+static struct error *take_record(struct user_engine *user, struct user_record *record)
 {
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
