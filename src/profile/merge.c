@@ -97,18 +97,16 @@ static struct error *copy_stack(struct merger *merger, uint32_t *id)
 
 static struct error *copy_labels(struct merger *merger, uint32_t *id)
 {
-	size_t count;
-	const struct profile_label *labels = profile_labels(merger->from, *id, &count);
+	struct reader set = profile_labels(merger->from, *id);
+	struct profile_label label;
 
 	merger->labels.count = 0;
-	for (size_t i = 0; i < count; i++) {
-		struct profile_label label = labels[i];
-
+	while (profile_next_label(&set, &label)) {
 		TRY(copy_string(merger, &label.key));
 		TRY(copy_string(merger, &label.text));
 		TRY(VECTOR_PUSH(&merger->labels, label));
 	}
-	return profile_add_labels(merger->into, merger->labels.items, count, id);
+	return profile_add_labels(merger->into, merger->labels.items, merger->labels.count, id);
 }
 
 static struct error *merge_value_types(struct merger *merger)

@@ -1,6 +1,7 @@
 sources += files(
   'gzip.c',
   'merge.c',
+  'pair_index.c',
   'pprof_kind.c',
   'pprof_order.c',
   'pprof_read.c',

@@ -169,16 +169,19 @@ static int compare_locations(const void *left, const void *right, void *context)
 static int compare_label_sets(const void *left, const void *right, void *context)
 {
 	const struct profile *profile = ((const struct pprof_order *)context)->profile;
-	size_t a_count, b_count;
-	const struct profile_label *a = profile_labels(profile, part_at(left), &a_count);
-	const struct profile_label *b = profile_labels(profile, part_at(right), &b_count);
+	struct reader a_set = profile_labels(profile, part_at(left));
+	struct reader b_set = profile_labels(profile, part_at(right));
 
-	for (size_t i = 0; i < MIN(a_count, b_count); i++) {
-		RETURN_IF_UNEQUAL(compare_text(profile, a[i].key, b[i].key));
-		RETURN_IF_UNEQUAL(compare_text(profile, a[i].text, b[i].text));
-		RETURN_IF_UNEQUAL(COMPARE(a[i].number, b[i].number));
+	for (;;) {
+		struct profile_label a, b;
+		bool has_a = profile_next_label(&a_set, &a), has_b = profile_next_label(&b_set, &b);
+
+		if (!has_a || !has_b)
+			return has_a - has_b;
+		RETURN_IF_UNEQUAL(compare_text(profile, a.key, b.key));
+		RETURN_IF_UNEQUAL(compare_text(profile, a.text, b.text));
+		RETURN_IF_UNEQUAL(COMPARE(a.number, b.number));
 	}
-	return COMPARE(a_count, b_count);
 }
 
 static int compare_leaves(const void *left, const void *right, void *context)

@@ -124,25 +124,27 @@ static struct error *write_header(struct writer *writer)
 
 static struct error *fill_labels(struct writer *writer, uint32_t set, Pprof__Sample *message)
 {
-	const struct profile_label *labels =
-		profile_labels(writer->profile, set, &message->n_label);
+	struct reader labels = profile_labels(writer->profile, set);
+	struct profile_label source;
 
-	TRY(VECTOR_RESERVE(&writer->labels, message->n_label));
-	TRY(VECTOR_RESERVE(&writer->label_pointers, message->n_label));
-	message->label = writer->label_pointers.items;
-	for (size_t i = 0; i < message->n_label; i++) {
-		const struct map_entry *unit =
-			map_find(&writer->profile->label_units, labels[i].key);
-		Pprof__Label *label = message->label[i] = &writer->labels.items[i];
+	writer->labels.count = writer->label_pointers.count = 0;
+	while (profile_next_label(&labels, &source)) {
+		const struct map_entry *unit = map_find(&writer->profile->label_units, source.key);
+		Pprof__Label label;
 
-		pprof__label__init(label);
-		TRY(add_string(writer, labels[i].key, &label->key));
-		TRY(add_string(writer, labels[i].text, &label->str));
-		if (!labels[i].text)
-			label->num = labels[i].number;
-		if (!labels[i].text && unit)
-			TRY(add_string(writer, (uint32_t)unit->number, &label->num_unit));
+		pprof__label__init(&label);
+		TRY(add_string(writer, source.key, &label.key));
+		TRY(add_string(writer, source.text, &label.str));
+		if (!source.text)
+			label.num = source.number;
+		if (!source.text && unit)
+			TRY(add_string(writer, (uint32_t)unit->number, &label.num_unit));
+		TRY(VECTOR_PUSH(&writer->labels, label));
 	}
+	VECTOR_EACH(label, &writer->labels)
+		TRY(VECTOR_PUSH(&writer->label_pointers, label));
+	message->label = writer->label_pointers.items;
+	message->n_label = writer->label_pointers.count;
 	return NULL;
 }
 

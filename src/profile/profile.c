@@ -5,12 +5,12 @@
 
 /* Parts are interned by their bytes. */
 _Static_assert(sizeof(struct profile_mapping) == 40, "a mapping has padding");
-_Static_assert(sizeof(struct profile_label) == 16, "a label has padding");
+_Static_assert(sizeof(struct profile_stack) == PAIR_SIZE, "a stack is no pair");
+_Static_assert(sizeof(struct profile_sample) == PAIR_SIZE, "a sample is no pair");
 
-static uint64_t pair_key(uint32_t high, uint32_t low)
-{
-	return (uint64_t)high << 32 | low;
-}
+enum {
+	LARGEST_PACKED_LABEL = 5 + 5 + 10
+};
 
 static struct error *add_none_of_each(struct profile *profile)
 {
@@ -47,8 +47,8 @@ void profile_destroy(struct profile *profile)
 	intern_deinit(&profile->label_sets);
 	intern_deinit(&profile->location_index);
 	map_deinit(&profile->label_units);
-	map_deinit(&profile->stack_index);
-	map_deinit(&profile->sample_index);
+	pair_index_deinit(&profile->stack_index);
+	pair_index_deinit(&profile->sample_index);
 	map_deinit(&profile->comment_index);
 	free(profile->locations.items);
 	free(profile->lines.items);
@@ -189,23 +189,49 @@ struct error *profile_add_truncation(struct profile *profile, uint32_t *location
 struct error *profile_add_stack(struct profile *profile, uint32_t callers, uint32_t location,
 				uint32_t *id)
 {
-	struct map_entry *entry;
+	struct profile_stack stack = { callers, location };
 
-	if (profile->stacks.count == UINT32_MAX)
-		return error_no_memory();
-	TRY(map_enter(&profile->stack_index, pair_key(callers, location), &entry));
-	if (!entry->number) {
-		TRY(VECTOR_PUSH(&profile->stacks, (struct profile_stack){ callers, location }));
-		entry->number = profile->stacks.count - 1;
-	}
-	*id = (uint32_t)entry->number;
+	TRY(VECTOR_RESERVE(&profile->stacks, 1));
+	TRY(pair_index_enter(&profile->stack_index, profile->stacks.items, profile->stacks.count,
+			     &stack, id));
+	if (*id == profile->stacks.count)
+		profile->stacks.items[profile->stacks.count++] = stack;
 	return NULL;
 }
 
+static uint8_t *put_uleb(uint8_t *at, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*at++ = (uint8_t)(value | 0x80);
+	*at++ = (uint8_t)value;
+	return at;
+}
+
+/* Every thread that is ever sampled has a set of its own, so sets are worth packing. */
 struct error *profile_add_labels(struct profile *profile, const struct profile_label *labels,
 				 size_t count, uint32_t *id)
 {
-	return intern_add(&profile->label_sets, labels, count * sizeof *labels, id);
+	AUTO_FREE uint8_t *packed = malloc(count * LARGEST_PACKED_LABEL + 1);
+	uint8_t *end = packed;
+
+	if (!packed)
+		return error_no_memory();
+	for (size_t i = 0; i < count; i++) {
+		end = put_uleb(end, labels[i].key);
+		end = put_uleb(end, labels[i].text);
+		end = put_uleb(end, (uint64_t)labels[i].number);
+	}
+	return intern_add(&profile->label_sets, count ? packed : NULL, (size_t)(end - packed), id);
+}
+
+bool profile_next_label(struct reader *set, struct profile_label *label)
+{
+	if (reader_done(set))
+		return false;
+	label->key = (uint32_t)reader_uleb(set);
+	label->text = (uint32_t)reader_uleb(set);
+	label->number = (int64_t)reader_uleb(set);
+	return true;
 }
 
 struct error *profile_set_label_unit(struct profile *profile, uint32_t key, uint32_t unit)
@@ -217,35 +243,36 @@ struct error *profile_set_label_unit(struct profile *profile, uint32_t key, uint
 	return NULL;
 }
 
-const struct profile_label *profile_find_label(const struct profile *profile, uint32_t labels,
-					       const char *key)
+struct profile_label profile_find_label(const struct profile *profile, uint32_t labels,
+					const char *key)
 {
-	size_t count;
-	const struct profile_label *set = profile_labels(profile, labels, &count);
+	struct reader set = profile_labels(profile, labels);
+	struct profile_label label;
 
-	for (size_t i = 0; i < count; i++)
-		if (!strcmp(profile_string(profile, set[i].key), key))
-			return &set[i];
-	return NULL;
+	while (profile_next_label(&set, &label))
+		if (!strcmp(profile_string(profile, label.key), key))
+			return label;
+	return (struct profile_label){ 0 };
 }
 
 struct error *profile_add_sample(struct profile *profile, uint32_t stack, uint32_t labels,
 				 const int64_t *values)
 {
 	size_t width = profile->value_types.count;
-	struct map_entry *entry;
+	struct profile_sample sample = { stack, labels };
+	uint32_t position;
 	int64_t *sums;
 
 	TRY(VECTOR_RESERVE(&profile->values, width));
-	/* The index holds a sample's position plus one. */
-	TRY(map_enter(&profile->sample_index, pair_key(stack, labels), &entry));
-	if (!entry->number) {
-		TRY(VECTOR_PUSH(&profile->samples, (struct profile_sample){ stack, labels }));
+	TRY(VECTOR_RESERVE(&profile->samples, 1));
+	TRY(pair_index_enter(&profile->sample_index, profile->samples.items, profile->samples.count,
+			     &sample, &position));
+	if (position == profile->samples.count) {
+		profile->samples.items[profile->samples.count++] = sample;
 		memset(profile->values.items + profile->values.count, 0, width * sizeof *values);
 		profile->values.count += width;
-		entry->number = profile->samples.count;
 	}
-	sums = profile->values.items + (entry->number - 1) * width;
+	sums = profile->values.items + position * width;
 	for (size_t i = 0; i < width; i++)
 		sums[i] = profile_sum(sums[i], values[i]);
 	return NULL;

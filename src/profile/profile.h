@@ -7,6 +7,8 @@
 #include "base/cleanup.h"
 #include "base/intern.h"
 #include "base/map.h"
+#include "base/reader.h"
+#include "profile/pair_index.h"
 
 enum frame_kind {
 	FRAME_NATIVE,
@@ -77,7 +79,7 @@ struct profile {
 	struct intern strings;
 	struct intern mappings;	  /* Each a struct profile_mapping. */
 	struct intern functions;  /* Each a struct profile_function. */
-	struct intern label_sets; /* Each an array of struct profile_label. */
+	struct intern label_sets; /* Each packed; see profile_labels(). */
 	VECTOR(struct profile_location) locations;
 	VECTOR(struct profile_line) lines;
 	VECTOR(struct profile_stack) stacks;
@@ -85,7 +87,8 @@ struct profile {
 	VECTOR(int64_t) values;
 	struct map label_units; /* From the key of numeric labels to their unit, both strings. */
 	struct intern location_index;
-	struct map stack_index, sample_index, comment_index;
+	struct pair_index stack_index, sample_index;
+	struct map comment_index;
 
 	VECTOR(struct profile_value_type) value_types;
 	uint32_t default_value_type; /* A string: the name of the one that views show, if any. */
@@ -164,16 +167,20 @@ static inline const struct profile_function *profile_function(const struct profi
 	return intern_data(&profile->functions, id);
 }
 
-static inline const struct profile_label *profile_labels(const struct profile *profile, uint32_t id,
-							 size_t *count)
+/* A set of labels, for profile_next_label(). */
+static inline struct reader profile_labels(const struct profile *profile, uint32_t id)
 {
-	*count = intern_size(&profile->label_sets, id) / sizeof(struct profile_label);
-	return intern_data(&profile->label_sets, id);
+	const struct intern *sets = &profile->label_sets;
+
+	return reader_of((struct bytes){ intern_data(sets, id), intern_size(sets, id) }, "labels");
 }
 
-/* The label with this key in a set, or NULL. */
-const struct profile_label *profile_find_label(const struct profile *profile, uint32_t labels,
-					       const char *key);
+/* False once there are no more. */
+bool profile_next_label(struct reader *set, struct profile_label *label);
+
+/* The label with this key in a set; if there is none, all zeros. */
+struct profile_label profile_find_label(const struct profile *profile, uint32_t labels,
+					const char *key);
 
 /* `sample` points into `profile.samples`. */
 static inline const int64_t *profile_values(const struct profile *profile,

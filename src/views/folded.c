@@ -82,7 +82,8 @@ static struct error *fold_sample(struct folder *folder, const struct profile_sam
 					folder->frame_words.items[frames[count].id]));
 	}
 	/* Other tools' profiles name no threads. In ours, a thread can have an empty name. */
-	if (*comm || !sample->stack || profile_find_label(profile, sample->labels, LABEL_THREAD))
+	if (*comm || !sample->stack ||
+	    profile_find_label(profile, sample->labels, LABEL_THREAD).key)
 		TRY(push_comm(folder, *comm ? comm : "[unknown]"));
 
 	TRY(intern_add(&folder->stacks, folder->stack.items, folder->stack.count * sizeof id, &id));

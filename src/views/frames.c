@@ -95,12 +95,11 @@ void frame_table_deinit(struct frame_table *table)
 
 const char *sample_comm(const struct profile *profile, const struct profile_sample *sample)
 {
-	const struct profile_label *label =
-		profile_find_label(profile, sample->labels, LABEL_THREAD);
+	struct profile_label label = profile_find_label(profile, sample->labels, LABEL_THREAD);
 
-	if (!label || !label->text)
+	if (!label.text)
 		label = profile_find_label(profile, sample->labels, LABEL_PROCESS);
-	return label ? profile_string(profile, label->text) : "";
+	return profile_string(profile, label.text);
 }
 
 const char *frame_base_name(const char *path)

@@ -109,24 +109,16 @@ static struct error *push_stack(struct builder *builder, uint32_t source, uint32
 	return NULL;
 }
 
-static struct profile_label label_of(const struct profile *profile,
-				     const struct profile_sample *sample, const char *key)
-{
-	const struct profile_label *label = profile_find_label(profile, sample->labels, key);
-
-	return label ? *label : (struct profile_label){ 0 };
-}
-
 static struct error *add_sample(struct builder *builder, const struct profile_sample *source)
 {
 	const struct profile *profile = builder->profile;
 	struct html_tables *tables = builder->tables;
-	uint32_t process = label_of(profile, source, LABEL_PROCESS).text;
-	uint32_t reason = label_of(profile, source, LABEL_TRUNCATED).text;
+	uint32_t process = profile_find_label(profile, source->labels, LABEL_PROCESS).text;
+	uint32_t reason = profile_find_label(profile, source->labels, LABEL_TRUNCATED).text;
 	const char *comm = sample_comm(profile, source);
 	struct html_thread thread = {
-		.pid = (uint32_t)label_of(profile, source, LABEL_PID).number,
-		.tid = (uint32_t)label_of(profile, source, LABEL_TID).number,
+		.pid = (uint32_t)profile_find_label(profile, source->labels, LABEL_PID).number,
+		.tid = (uint32_t)profile_find_label(profile, source->labels, LABEL_TID).number,
 	};
 	struct html_sample sample = { 0 };
 

@@ -68,17 +68,16 @@ static void count_frames(struct top *top, const struct profile_sample *sample, i
 static struct error *count_cut(struct top *top, const struct profile_sample *sample, int64_t weight)
 {
 	const struct profile *profile = top->table.profile;
-	const struct profile_label *label =
-		profile_find_label(profile, sample->labels, LABEL_TRUNCATED);
+	struct profile_label label = profile_find_label(profile, sample->labels, LABEL_TRUNCATED);
 	struct map_entry *entry;
 	struct cut *cut;
 
-	if (!label)
+	if (!label.key)
 		return NULL;
-	TRY(map_enter(&top->cut_index, label->text, &entry));
+	TRY(map_enter(&top->cut_index, label.text, &entry));
 	if (!entry->number) {
 		TRY(VECTOR_PUSH(&top->cuts,
-				(struct cut){ .reason = profile_string(profile, label->text) }));
+				(struct cut){ .reason = profile_string(profile, label.text) }));
 		entry->number = top->cuts.count;
 	}
 	cut = &top->cuts.items[entry->number - 1];
