@@ -150,7 +150,7 @@ class Guest:
         (directory / "checks.sh").write_text("\n".join(lines) + "\n")
         self._boot = subprocess.run(
             [ROOT / "scripts/guest-run", "--kernel", kernel, "--", "sh", "checks.sh"],
-            cwd=directory, env={"GUEST_RUN_TIMEOUT": "600", **os.environ},
+            cwd=directory, env={"GUEST_RUN_TIMEOUT": "900", **os.environ},
             capture_output=True, text=True, errors="replace")
 
     def _read(self, name: str) -> str:

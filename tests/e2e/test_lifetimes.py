@@ -135,6 +135,7 @@ def test_work_is_found_whole(name: str, chain: str, attach: bool, case: Build,
     assert_whole(start(case(name).command(0.4), attach).finish(), 0.35, *chain.split(";"))
 
 
+@pytest.mark.alone
 @needs_real_clocks
 @pytest.mark.parametrize("how, attach", [
     ("fork", True), ("exec", False), ("vfork", True), ("posix_spawn", False)])

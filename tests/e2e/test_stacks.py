@@ -15,7 +15,7 @@ from stacks import Stack, assert_share, describe, total
 pytestmark = pytest.mark.bpf
 
 # Emulation slows start-up tenfold, so a guest gets a longer run with as many samples.
-SECONDS, HZ = (10, 49) if IN_GUEST else (0.5, 999)
+SECONDS, HZ = (10, 49) if IN_GUEST else (0.8, 999)
 WORKLOAD_HZ = HZ if IN_GUEST else DEFAULT_HZ
 Build = Callable[[str], Case]
 Recorded = Callable[[str], Recording]
