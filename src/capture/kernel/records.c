@@ -14,25 +14,30 @@ void record_assembler_deinit(struct record_assembler *assembler)
 	VECTOR_DEINIT(&assembler->by_cpu);
 }
 
-/* What a sample that was lost had sent before it is dropped here. */
-static struct error *partial_for(struct record_assembler *assembler,
-				 const struct record_header *record,
-				 struct partial_sample **partial)
+static struct error *make_room_for(struct record_assembler *assembler, uint32_t cpu)
 {
 	struct partial_sample **slot;
 
-	while (assembler->by_cpu.count <= record->cpu)
+	while (assembler->by_cpu.count <= cpu)
 		TRY(VECTOR_PUSH(&assembler->by_cpu, NULL));
-	slot = &assembler->by_cpu.items[record->cpu];
-	if (!*slot && !(*slot = calloc(1, sizeof **slot)))
-		return error_no_memory();
-	*partial = *slot;
-	if ((*partial)->time != record->time) {
-		(*partial)->time = record->time;
-		(*partial)->page_count = (*partial)->notes.count = 0;
-		(*partial)->has_position = false;
+	slot = &assembler->by_cpu.items[cpu];
+	if (!*slot)
+		*slot = calloc(1, sizeof **slot);
+	return *slot ? NULL : error_no_memory();
+}
+
+/* What a sample that was lost had sent before it is dropped here. */
+static struct partial_sample *partial_for(const struct record_assembler *assembler,
+					  const struct record_header *record)
+{
+	struct partial_sample *partial = assembler->by_cpu.items[record->cpu];
+
+	if (partial->time != record->time) {
+		partial->time = record->time;
+		partial->page_count = partial->notes.count = 0;
+		partial->has_position = false;
 	}
-	return NULL;
+	return partial;
 }
 
 static void add_page(struct partial_sample *partial, const struct page_record *record)
@@ -92,10 +97,11 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 				   const struct record_header *record, size_t size,
 				   struct sample *sample, bool *is_complete)
 {
-	struct partial_sample *partial = NULL;
+	struct partial_sample *partial;
 
 	*is_complete = record->kind == RECORD_SAMPLE;
-	TRY(partial_for(assembler, record, &partial));
+	TRY(make_room_for(assembler, record->cpu));
+	partial = partial_for(assembler, record);
 	if (record->kind == RECORD_PAGE) {
 		add_page(partial, (const struct page_record *)record);
 	} else if (record->kind == RECORD_POSITION) {
