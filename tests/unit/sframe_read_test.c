@@ -152,7 +152,7 @@ TEST(a_damaged_function_costs_itself_alone)
 		{ { 16, 200, .rows = BYTES(0, 0x03, 8) }, "do not fit" },
 		{ { 16, 1, .type = 1, .rows = BYTES(0, 0x04, 0x02, 8) }, "based on itself" },
 		{ { 16, 1, .type = 1, .rows = BYTES(0, 0x06, 0x39, 8, 2) }, "cut short" },
-		{ { UINT32_MAX, 1, 0x10, .repeat_size = 1, BYTES(0, 0x03, 8) },
+		{ { UINT32_MAX, 2, 0x10, .repeat_size = 2, BYTES(0, 0x03, 8, 1, 0x03, 16) },
 		  "repeats too many" },
 	};
 

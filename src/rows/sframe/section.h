@@ -54,7 +54,7 @@ MUST_CHECK struct error *sframe_row_parse(const struct sframe_section *section,
  */
 static inline uint64_t sframe_row_limit(size_t section_size)
 {
-	return section_size + (1 << 21);
+	return section_size + (1 << 17);
 }
 
 /* As a rule's flags. */

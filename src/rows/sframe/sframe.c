@@ -140,6 +140,8 @@ static struct error *add_function(struct conversion *conversion,
 		row.cfa.addend = (int32_t)conversion->decoded.items[1].offset;
 		return add_row(conversion, function, &row, 0, function->size);
 	}
+	if (function->row_count == 1 && !conversion->decoded.items->offset)
+		step = function->size;
 	if ((uint64_t)function->size / step * function->row_count > conversion->rows_left)
 		return error_new("its block repeats too many times");
 	for (uint64_t base = 0; base < function->size; base += step)
