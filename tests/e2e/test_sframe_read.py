@@ -118,6 +118,18 @@ def test_check_finds_the_errors_of_gas(tmp_path: Path, release: str, wrong: set[
     assert {one["place"] for one in file["contradictions"]} == wrong
 
 
+def test_a_realigned_frame_may_follow_the_code_where_cfi_is_stale(tmp_path: Path) -> None:
+    """gcc leaves rbp=[rbp] in force after the pop. gas copies that, and `attach` does not."""
+    theirs, ours = library(tmp_path, "2.46.1"), tmp_path / "ours.so"
+    binutils("2.46.1").run("as", tmp_path / "shapes.s", "-o", tmp_path / "bare.o")
+    run("ld", "-shared", "--eh-frame-hdr", tmp_path / "bare.o", "-o", ours)
+    unspool("sframe", "attach", "--in-place", ours)
+    last_rules = [function["rows"][-1]["fp"] for path in (theirs, ours)
+                  for function in dump(path)["functions"] if function["flexible"]]
+    assert last_rules[0] == {"base": "rbp", "offset": 0, "load": True} and last_rules[-1] == "same"
+    assert check(theirs, 0)["covered_bytes"] == check(ours, 0)["covered_bytes"]
+
+
 @pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
 def test_sections_that_the_linker_did_not_merge(tmp_path: Path, linker: str) -> None:
     (tmp_path / "more.c").write_text("int more(int (*call)(void)) { return call() + 1; }")

@@ -258,7 +258,7 @@ static bool agrees(struct rule first, struct rule cfi, struct rule sframe)
 	assert_succeeds(row_set_add(&cfi_rows, 0, 4, &first, true));
 	assert_succeeds(row_set_add(&cfi_rows, 4, 8, &cfi, false));
 	assert_succeeds(row_set_add(&sframe_rows, 4, 10, &sframe, true));
-	assert_succeeds(sframe_compare(&sframe_rows, 3, &cfi_rows, &result));
+	assert_succeeds(sframe_compare(&sframe_rows, 3, &cfi_rows, NULL, &result));
 	assert_int_equal(result.cfi_bytes, 8);
 	assert_int_equal(result.covered_bytes, 4);
 	assert_int_equal(result.extra_bytes, 2);

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "rows/cfi/cfi.h"
 #include "rows/sframe/consumers.h"
+#include "rows/sframe/mend.h"
 
 const char *const sframe_consumer_names[SFRAME_CONSUMER_COUNT] = { "linux", "glibc" };
 
@@ -134,6 +135,24 @@ static void ask_consumers(const struct elf_file *elf, const struct located_sfram
 	}
 }
 
+/* Where the instructions show the CFI's frame pointer to be stale, SFrame may follow either. */
+static struct error *compare(const struct elf_file *elf, const struct row_set *rows,
+			     const struct row_set *cfi, struct sframe_verdict *verdict)
+{
+	struct sframe_comparison *comparison = &verdict->comparison;
+	AUTO(row_set) mended = { .arch = cfi->arch };
+
+	/* Most files need no look at their code. */
+	TRY(sframe_compare(rows, verdict->version, cfi, NULL, comparison));
+	if (!comparison->contradiction_count)
+		return NULL;
+	TRY(row_set_fill_gaps(&mended, cfi));
+	TRY(sframe_mend_rows(elf, &mended));
+	sframe_comparison_deinit(comparison);
+	*comparison = (struct sframe_comparison){ 0 };
+	return sframe_compare(rows, verdict->version, cfi, &mended, comparison);
+}
+
 struct error *sframe_check_against(const struct elf_file *elf, const struct row_set *cfi,
 				   struct sframe_verdict *verdict)
 {
@@ -157,7 +176,7 @@ struct error *sframe_check_against(const struct elf_file *elf, const struct row_
 	if (sframe.sections.count)
 		TRY(note_malformation(verdict, check_functions(&sframe)));
 	ask_consumers(elf, &sframe, verdict);
-	return sframe_compare(&rows, verdict->version, cfi, &verdict->comparison);
+	return compare(elf, &rows, cfi, verdict);
 }
 
 struct error *sframe_check(const struct elf_file *elf, const struct warnings *warnings,

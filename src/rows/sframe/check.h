@@ -62,7 +62,10 @@ MUST_CHECK struct error *sframe_verdict_fault(const struct sframe_verdict *verdi
 MUST_CHECK struct error *sframe_verdict_refusal(const struct sframe_verdict *verdict,
 						enum sframe_consumer consumer);
 
-/* Compares two finished sets at every address. `version` is that of the SFrame. */
+/*
+ * Compares two finished sets at every address. `version` is that of the SFrame. It may agree
+ * instead with `mended`, which is `cfi` after sframe_mend_rows(), or NULL.
+ */
 MUST_CHECK struct error *sframe_compare(const struct row_set *sframe, unsigned version,
-					const struct row_set *cfi,
+					const struct row_set *cfi, const struct row_set *mended,
 					struct sframe_comparison *comparison);

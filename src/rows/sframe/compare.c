@@ -15,6 +15,7 @@ struct frame {
 
 struct sweep {
 	const struct arch *arch;
+	const struct row_set *mended;
 	uint32_t known_flags;
 	/* Where the function's CFI has last had each inside the frame, from the CFA; or 0. */
 	int32_t ra_slot, fp_slot;
@@ -153,6 +154,18 @@ static struct error *add_contradiction(struct sweep *sweep, uint64_t start, uint
 	return VECTOR_PUSH(&result->contradictions, found);
 }
 
+static bool agrees_once_mended(const struct sweep *sweep, const struct frame *sframe,
+			       uint64_t address)
+{
+	const struct row *row = sweep->mended ? row_set_find(sweep->mended, address) : NULL;
+	struct frame mended;
+
+	if (!row)
+		return false;
+	mended = frame_at(sweep, row_set_rule(sweep->mended, row->rule), address);
+	return frames_agree(sweep, sframe, &mended);
+}
+
 static struct error *compare_range(struct sweep *sweep, uint64_t start, uint64_t end,
 				   const struct rule *sframe_rule, const struct rule *cfi_rule)
 {
@@ -163,7 +176,11 @@ static struct error *compare_range(struct sweep *sweep, uint64_t start, uint64_t
 		struct frame sframe = frame_at(sweep, sframe_rule, address);
 		struct frame cfi = frame_at(sweep, cfi_rule, address);
 
-		if (!frames_agree(sweep, &sframe, &cfi))
+		if (frames_agree(sweep, &sframe, &cfi))
+			continue;
+		if (sweep->mended)
+			step = 1;
+		if (!agrees_once_mended(sweep, &sframe, address))
 			TRY(add_contradiction(sweep, address, address + step, &sframe, &cfi));
 	}
 	sweep->result->covered_bytes += end - start;
@@ -171,10 +188,12 @@ static struct error *compare_range(struct sweep *sweep, uint64_t start, uint64_t
 }
 
 struct error *sframe_compare(const struct row_set *sframe, unsigned version,
-			     const struct row_set *cfi, struct sframe_comparison *comparison)
+			     const struct row_set *cfi, const struct row_set *mended,
+			     struct sframe_comparison *comparison)
 {
 	struct sweep sweep = {
 		.arch = cfi->arch,
+		.mended = mended,
 		.known_flags = RULE_RA_SIGNED | RULE_KEY_B | (version >= 3 ? RULE_SIGNAL : 0),
 		.result = comparison,
 	};
