@@ -24,7 +24,7 @@ struct attach_result {
 struct attach_options {
 	struct sframe_options sframe;
 	const struct warnings *warnings;
-	/* Hears of each file once. */
+	/* Hears of each file once, in order. Like `warnings`, it runs in the calling thread. */
 	void (*report)(void *context, const struct attach_result *result);
 	void *context;
 };
@@ -34,3 +34,6 @@ void attach_to_copy(const char *path, const char *output, const struct attach_op
 
 /* Each path is a file or a directory, or a symbolic link to one. */
 void attach_in_place(char *const *paths, size_t count, const struct attach_options *options);
+
+/* Reports `error`, which names the file, and destroys it. */
+void attach_refuse(const struct attach_options *options, const char *path, struct error *error);

@@ -160,3 +160,21 @@ struct error *conversion_write(const struct conversion *conversion, int fd, uint
 	TRY(write_layout(elf, &conversion->headers, &layout, sframe, fd));
 	return error_prefix(check_result(conversion, fd, size), "the new file failed its check");
 }
+
+struct attach_result conversion_result(const struct conversion *conversion)
+{
+	const struct sframe_report *report = &conversion->plan.report;
+	struct attach_result result = {
+		.path = conversion->elf->name,
+		.outcome = conversion->had_sframe ? ATTACH_REPLACED : ATTACH_ADDED,
+		.old_size = conversion->elf->size,
+		.new_size = conversion->elf->size,
+		.cfi_bytes = report->cfi_bytes,
+		.cfi_bytes_covered = report->cfi_bytes_covered,
+		.derived_bytes_covered = report->derived_bytes_covered,
+	};
+
+	if (conversion->is_needless)
+		result.outcome = ATTACH_UNCHANGED;
+	return result;
+}

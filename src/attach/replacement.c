@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,6 +58,7 @@ struct error *replacement_open(struct replacement *replacement, int directory, c
 struct placing {
 	int source_directory, link_flags, directory;
 	const char *source, *temporary, *name;
+	int code;
 };
 
 static int link_and_rename(const struct placing *placing)
@@ -73,29 +75,33 @@ static int link_and_rename(const struct placing *placing)
 	return code;
 }
 
-/* A child in a group of its own takes both steps, so that no kill of ours falls between them. */
-static struct error *place(const struct placing *placing)
+static int place_apart(void *argument)
 {
-	volatile int code = EINTR;
+	struct placing *placing = argument;
+
+	setpgid(0, 0);
+	placing->code = link_and_rename(placing);
+	return 0;
+}
+
+/* A child in a group of its own takes both steps, so that no kill of ours falls between them. */
+static struct error *place(struct placing *placing)
+{
+	_Alignas(16) char stack[32 << 10];
 	sigset_t all, before;
 	pid_t child;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	/* NOLINTBEGIN(clang-analyzer-*fork): the child only makes system calls, with no signals. */
-	child = vfork();
-	if (!child) {
-		setpgid(0, 0);
-		code = link_and_rename(placing);
-		_exit(0);
-	}
-	/* NOLINTEND(clang-analyzer-*fork) */
+	placing->code = EINTR;
+	child = clone(place_apart, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES,
+		      placing);
 	if (child < 0)
-		code = link_and_rename(placing);
+		placing->code = link_and_rename(placing);
 	else
-		waitpid(child, NULL, 0);
+		waitpid(child, NULL, __WALL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return code ? cannot_replace(code) : NULL;
+	return placing->code ? cannot_replace(placing->code) : NULL;
 }
 
 static struct error *place_open_file(const struct replacement *file, int directory,
@@ -103,7 +109,7 @@ static struct error *place_open_file(const struct replacement *file, int directo
 {
 	char link[32];
 	struct placing placing = {
-		AT_FDCWD, AT_SYMLINK_FOLLOW, directory, link, file->temporary, name,
+		AT_FDCWD, AT_SYMLINK_FOLLOW, directory, link, file->temporary, name, 0,
 	};
 
 	snprintf(link, sizeof link, "/proc/self/fd/%d", file->fd);
@@ -130,12 +136,31 @@ static struct error *check_unchanged(const struct stat *was, int directory, cons
 	return NULL;
 }
 
+/* exec refuses a file that anyone has open for writing. */
+static struct error *stop_writing(struct replacement *replacement)
+{
+	char link[32];
+	int handle;
+
+	if (fsync(replacement->fd) && errno != EINVAL)
+		return error_errno(errno, "cannot write the new file");
+	snprintf(link, sizeof link, "/proc/self/fd/%d", replacement->fd);
+	handle = replacement->is_at_temporary
+			 ? openat(replacement->directory, replacement->temporary,
+				  O_PATH | O_NOFOLLOW | O_CLOEXEC)
+			 : open(link, O_PATH | O_CLOEXEC);
+	if (handle < 0)
+		return cannot_replace(errno);
+	close(replacement->fd);
+	replacement->fd = handle;
+	return NULL;
+}
+
 struct error *replacement_commit(struct replacement *replacement)
 {
 	int directory = replacement->directory;
 
-	if (fsync(replacement->fd) && errno != EINVAL)
-		return error_errno(errno, "cannot write the new file");
+	TRY(stop_writing(replacement));
 	TRY(check_unchanged(&replacement->original, directory, replacement->name));
 	if (!replacement->is_at_temporary)
 		return place_open_file(replacement, directory, replacement->name);

@@ -23,7 +23,7 @@ struct replacement {
 MUST_CHECK struct error *replacement_open(struct replacement *replacement, int directory,
 					  const char *name, const struct stat *original);
 
-/* Waits for the disk, then puts the file in place. It stays open. */
+/* Waits for the disk, then puts the file in place. `fd` is then an O_PATH handle. */
 MUST_CHECK struct error *replacement_commit(struct replacement *replacement);
 
 /* Makes `name`, a hard link to the file that `committed` replaced, a link to the new one. */

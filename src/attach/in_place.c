@@ -1,0 +1,236 @@
+/* Replaces the files of trees, several at a time, since each waits for the disk. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "attach/attach.h"
+#include "attach/attributes.h"
+#include "attach/convert.h"
+#include "attach/pool.h"
+#include "attach/replacement.h"
+#include "elf/tree.h"
+
+struct run {
+	const struct attach_options *options;
+	struct elf_tree tree;
+	struct pool pool;
+	/* Files that are converted, and have names that still lead to the old contents. */
+	VECTOR(struct replacement) linked;
+};
+
+/* One file. It owns all that it uses, since the walk goes on meanwhile. */
+struct job {
+	struct elf_file *elf;
+	struct stat status;
+	int directory;
+	char *name;
+	bool is_given;
+
+	struct replacement replacement;
+	struct attach_result result;
+	struct error *error;
+	VECTOR(char *) warnings;
+};
+
+static void job_destroy(struct job *job)
+{
+	if (!job)
+		return;
+	elf_file_destroy(job->elf);
+	fd_cleanup(&job->directory);
+	free(job->name);
+	replacement_deinit(&job->replacement);
+	error_destroy(job->error);
+	VECTOR_EACH(warning, &job->warnings)
+		free(*warning);
+	VECTOR_DEINIT(&job->warnings);
+	free(job);
+}
+DEFINE_AUTO_PTR(job)
+
+/* A path that was given may be a symbolic link, which must stay one. */
+static struct error *locate_given(struct job *job, const char *given)
+{
+	AUTO_FREE char *path = realpath(given, NULL);
+	char *slash;
+
+	if (!path)
+		return error_errno(errno, "cannot find %s", given);
+	slash = strrchr(path, '/');
+	*slash = '\0';
+	job->name = strdup(slash + 1);
+	job->directory = open(*path ? path : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return NULL;
+}
+
+static struct error *job_init(struct job *job, const struct tree_file *file)
+{
+	int fd = -1;
+
+	*job = (struct job){ .directory = -1, .is_given = file->directory == AT_FDCWD };
+	job->status = file->status;
+	if (job->is_given) {
+		TRY(locate_given(job, file->name));
+	} else {
+		job->name = strdup(file->name);
+		job->directory = fcntl(file->directory, F_DUPFD_CLOEXEC, 0);
+	}
+	if (job->name && job->directory >= 0)
+		fd = fcntl(file->elf->fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return error_errno(errno, "cannot open %s", file->elf->name);
+	return elf_file_create(fd, file->elf->name, &job->elf);
+}
+
+static void keep_warning(void *context, const char *message)
+{
+	struct job *job = context;
+	struct error *full = VECTOR_RESERVE(&job->warnings, 1);
+
+	if (!full)
+		job->warnings.items[job->warnings.count++] = strdup(message);
+	error_destroy(full);
+}
+
+static struct error *replace(struct job *job, const struct sframe_options *options)
+{
+	const struct warnings warnings = { keep_warning, job };
+	AUTO(conversion)
+	conversion = { job->elf, *options, .is_in_place = true, .warnings = &warnings };
+	struct replacement *replacement = &job->replacement;
+
+	TRY(conversion_prepare(&conversion));
+	job->result = conversion_result(&conversion);
+	if (conversion.is_needless)
+		return NULL;
+	TRY(replacement_open(replacement, job->directory, job->name, &job->status));
+	TRY(conversion_write(&conversion, replacement->fd, &job->result.new_size));
+	TRY(attributes_copy(job->elf->fd, &job->status, replacement->fd));
+	TRY(replacement_commit(replacement));
+	if (job->status.st_nlink > 1)
+		warn_of(&warnings,
+			error_new("%s: warning: it has %zu hard links; any outside the paths given "
+				  "keep the old contents",
+				  job->elf->name, (size_t)job->status.st_nlink));
+	return NULL;
+}
+
+static void work(void *context, void *item)
+{
+	const struct run *run = context;
+	struct job *job = item;
+
+	job->error = error_prefix(replace(job, &run->options->sframe), "%s", job->elf->name);
+	if (job->error || job->status.st_nlink == 1)
+		replacement_deinit(&job->replacement);
+	/* This frees the old file's blocks, which is too slow for the walking thread. */
+	close(take_fd(&job->elf->fd));
+}
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static void forget_links(struct run *run, struct replacement *earlier)
+{
+	replacement_deinit(earlier);
+	*earlier = run->linked.items[--run->linked.count];
+}
+
+static struct error *relink(struct run *run, struct replacement *earlier, const struct job *file)
+{
+	const struct attach_result result = { .path = file->elf->name, .outcome = ATTACH_LINKED };
+
+	TRY(replacement_link(earlier, file->directory, file->name));
+	if (file->status.st_nlink == 1)
+		forget_links(run, earlier);
+	run->options->report(run->options->context, &result);
+	return NULL;
+}
+
+/* Takes `replacement`. Each costs descriptors, so the oldest give way. */
+static struct error *remember_links(struct run *run, struct replacement *replacement)
+{
+	enum {
+		REMEMBERED = 128
+	};
+
+	if (run->linked.count == REMEMBERED) {
+		replacement_deinit(run->linked.items);
+		memmove(run->linked.items, run->linked.items + 1,
+			--run->linked.count * sizeof *replacement);
+	}
+	TRY(VECTOR_PUSH(&run->linked, *replacement));
+	*replacement = (struct replacement){ 0 };
+	return NULL;
+}
+
+static void finish(void *context, void *item)
+{
+	struct run *run = context;
+	const struct attach_options *options = run->options;
+	AUTO_PTR(job) job = item;
+
+	if (job->error) {
+		bool is_other_kind = !job->is_given && job->error->code == ENOEXEC;
+
+		job->result = (struct attach_result){
+			.path = job->elf->name,
+			.outcome = is_other_kind ? ATTACH_PASSED_OVER : ATTACH_REFUSED,
+			.message = job->error->message,
+		};
+	}
+	VECTOR_EACH(warning, &job->warnings)
+		if (*warning && !job->error)
+			warn_of(options->warnings, error_new("%s", *warning));
+	if (job->replacement.name)
+		warn_of(options->warnings, remember_links(run, &job->replacement));
+	options->report(options->context, &job->result);
+}
+
+static struct error *visit(void *context, const struct tree_file *file)
+{
+	struct run *run = context;
+	AUTO_PTR(job) job = malloc(sizeof *job);
+
+	if (!job)
+		return error_no_memory();
+	TRY(job_init(job, file));
+	if (file->status.st_nlink > 1) {
+		/* The walk would skip this file's other names, and each has to be replaced. */
+		intern_deinit(&run->tree.seen);
+		run->tree.seen = (struct intern){ 0 };
+	}
+	VECTOR_EACH(earlier, &run->linked) {
+		if (!is_same_file(&earlier->original, &file->status))
+			continue;
+		pool_drain(&run->pool); /* None of those has links, so `earlier` stays put. */
+		return error_prefix(relink(run, earlier, job), "%s", file->elf->name);
+	}
+	pool_add(&run->pool, TAKE(job));
+	if (file->status.st_nlink > 1)
+		pool_drain(&run->pool);
+	return NULL;
+}
+
+static void fail(void *context, const char *path, struct error *error)
+{
+	struct run *run = context;
+
+	pool_drain(&run->pool);
+	attach_refuse(run->options, path, error);
+}
+
+void attach_in_place(char *const *paths, size_t count, const struct attach_options *options)
+{
+	struct run run = { options, .tree = { .visit = visit, .fail = fail, .context = &run } };
+
+	pool_init(&run.pool, work, finish, &run);
+	for (size_t i = 0; i < count; i++)
+		elf_tree_walk(&run.tree, paths[i]);
+	pool_deinit(&run.pool);
+	elf_tree_deinit(&run.tree);
+	VECTOR_EACH(replacement, &run.linked)
+		replacement_deinit(replacement);
+	VECTOR_DEINIT(&run.linked);
+}
