@@ -23,6 +23,7 @@ subdir('profile')
 subdir('capture')
 subdir('attach')
 subdir('audit')
+subdir('verify')
 subdir('views')
 subdir('cli')
 

@@ -18,6 +18,7 @@ static const struct subcommand {
 	{ "report", report_main, "show a saved profile, or convert it" },
 	{ "audit", audit_main, "say whether files or a process need rebuilding with frame pointers" },
 	{ "sframe", sframe_main, "add SFrame to binaries, check it, or show it" },
+	{ "verify", verify_main, "check the stack at every instruction of a command" },
 	{ "doctor", doctor_main, "say what this machine allows, and what would allow more" },
 };
 

@@ -12,6 +12,7 @@ cli_sources += files(
   'record/summary.c',
   'record/targets.c',
   'report.c',
+  'verify.c',
   'sframe.c',
   'sframe/attach.c',
   'sframe/check.c',

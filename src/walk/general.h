@@ -40,7 +40,7 @@ static ALWAYS_INLINE bool is_restored(const struct walk *walk, const struct valu
 {
 	uint64_t sp = walk->at.registers[NATIVE_SP];
 
-	if (!walk_is_exact(walk) || walk->general.flags & RULE_SIGNAL)
+	if (walk->is_strict || !walk_is_exact(walk) || walk->general.flags & RULE_SIGNAL)
 		return false;
 	/*
 	 * After it realigns the stack, gcc addresses the saved registers from the frame pointer,

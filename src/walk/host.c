@@ -236,11 +236,11 @@ void walker_destroy(struct walker *walker)
 static uint32_t walk_noting_frames(struct walk *walk, const struct walk_target *target)
 {
 	while (walk->status == WALK_GOING) {
-		uint64_t sp = walk->at.registers[NATIVE_SP], count = walk->count;
+		uint64_t sp = walk->at.registers[NATIVE_SP], fp = walk->at.registers[NATIVE_FP];
+		uint64_t frame = walk->at.frame;
 
 		walk->status = (uint32_t)walk_step(walk);
-		if (walk->count > count)
-			target->note_frame(target->context, sp);
+		target->note_frame(target->context, frame, sp, fp);
 	}
 	return walk->status;
 }
@@ -257,6 +257,7 @@ struct walk_result walker_walk(struct walker *walker, const struct walk_target *
 		memcpy(walk->frames, known, known_count * sizeof *known);
 	walk->at = *start;
 	walk->lacks_red_zone = target->lacks_red_zone;
+	walk->is_strict = target->is_strict;
 	/* The last region's table may have been freed since the last walk. */
 	walk->region.size = 0;
 	walk_begin(walk, known_count, target->salt);

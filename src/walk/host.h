@@ -22,8 +22,12 @@ struct walk_target {
 	 * xored in. */
 	uint64_t salt;
 	bool lacks_red_zone;
-	/* If set, called with the stack pointer of each frame, innermost first. */
-	void (*note_frame)(void *context, uint64_t sp);
+	bool is_strict; /* Follows rules as written, even those that compilers leave stale. */
+	/*
+	 * If set, called with the stack and frame pointers of each frame, innermost first, and then
+	 * of the frame that the walker refused to take, if there is one.
+	 */
+	void (*note_frame)(void *context, uint64_t frame, uint64_t sp, uint64_t fp);
 	/* Like `read`, for instructions. If this is NULL, code without a rule ends the walk. */
 	size_t (*read_code)(void *context, uint64_t address, void *into, size_t size);
 

@@ -97,9 +97,10 @@ struct walk {
 
 	struct region region; /* The last one searched. */
 	uint64_t region_salt;
-	uint32_t space; /* The environment's number for the address space. */
-	uint64_t value; /* What the last read gave. */
-	uint64_t code;	/* Likewise, of code. */
+	uint32_t space;	    /* The environment's number for the address space. */
+	uint32_t is_strict; /* As in struct walk_target. */
+	uint64_t value;	    /* What the last read gave. */
+	uint64_t code;	    /* Likewise, of code. */
 
 	/* A step by a general rule. */
 	struct general_rule general;

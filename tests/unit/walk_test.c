@@ -137,10 +137,12 @@ static struct walk_result walk(struct scene *scene)
 	return walker_walk(scene->walker, &scene->target, &scene->start, NULL, 0);
 }
 
-static void ignore_frame(void *context, uint64_t sp)
+static void ignore_frame(void *context, uint64_t frame, uint64_t sp, uint64_t fp)
 {
 	(void)context;
+	(void)frame;
 	(void)sp;
+	(void)fp;
 }
 
 /* Each frame is its function's number, and a star if exact. Cold, cached and step by step agree. */

@@ -1,0 +1,111 @@
+#include "verify/breakpoints.h"
+
+#include <elf.h>
+#include <errno.h>
+
+#include "elf/symbols.h"
+
+struct breakpoint {
+	const struct image *image;
+	uint64_t address; /* The file's own. */
+	uint8_t original;
+};
+
+void breakpoints_deinit(struct breakpoints *breakpoints)
+{
+	map_deinit(&breakpoints->searched);
+	VECTOR_DEINIT(&breakpoints->list);
+}
+
+static struct error *matches(struct breakpoints *breakpoints, struct image *image,
+			     const struct elf_symbol *symbol, bool *is_match)
+{
+	const char *colon = strrchr(breakpoints->function, ':'), *name = symbol->name;
+
+	if (!strncmp(name, "_Z", 2) && strcmp(name, breakpoints->function) != 0 &&
+	    strstr(name, colon ? colon + 1 : breakpoints->function) && !strstr(name, ".cold"))
+		TRY(methods_name(breakpoints->methods, image, symbol->address, &name));
+	*is_match = symbol->is_code && !strcmp(name, breakpoints->function);
+	return NULL;
+}
+
+static struct error *search(struct breakpoints *breakpoints, struct image *image)
+{
+	const struct warnings *warnings = breakpoints->methods->warnings;
+	AUTO_PTR(elf_file) debug = debug_file_find(image->elf, &image->search);
+	AUTO(elf_symbols) symbols = { 0 };
+
+	TRY(map_put(&breakpoints->searched, (uintptr_t)image, image));
+	warn_of(warnings, elf_symbols_add_symtab(&symbols, image->elf));
+	warn_of(warnings, elf_symbols_add_dynsym(&symbols, image->elf));
+	if (debug)
+		warn_of(warnings, elf_symbols_add_symtab(&symbols, debug));
+	VECTOR_EACH(symbol, &symbols.list) {
+		AUTO(elf_data) first = { 0 };
+		bool is_match;
+
+		TRY(matches(breakpoints, image, symbol, &is_match));
+		if (!is_match)
+			continue;
+		TRY(elf_read_address(image->elf, symbol->address, 1, &first));
+		TRY(VECTOR_PUSH(&breakpoints->list,
+				(struct breakpoint){ image, symbol->address, first.data[0] }));
+	}
+	return NULL;
+}
+
+static struct error *write_byte(pid_t task, uint64_t address, uint8_t byte)
+{
+	uint64_t aligned = address - address % sizeof(long);
+	long word;
+
+	errno = 0;
+	word = machine_request(PTRACE_PEEKTEXT, task, aligned, 0);
+	memcpy((char *)&word + (address - aligned), &byte, 1);
+	if (!errno)
+		machine_request(PTRACE_POKETEXT, task, aligned, (uint64_t)word);
+	return errno && errno != ESRCH ? error_errno(errno, "cannot set a breakpoint") : NULL;
+}
+
+struct error *breakpoints_set(struct breakpoints *breakpoints, struct code_memory *code,
+			      bool planted)
+{
+	VECTOR_EACH(mapping, &code->view.process->space.mappings) {
+		struct mapping_part part;
+		struct code_place place;
+		struct image *image;
+
+		code_find(&code->view, mapping->start, &place);
+		image = mapping->file ? mapping->file->image : NULL;
+		if (!image)
+			continue;
+		if (!map_find(&breakpoints->searched, (uintptr_t)image))
+			TRY(search(breakpoints, image));
+		for (uint64_t at = mapping->start;
+		     mapping_next_part(mapping, image->elf, at, &part); at = part.end)
+			VECTOR_EACH(point, &breakpoints->list) {
+				uint64_t address = point->address + part.bias;
+
+				if (point->image == image && address >= part.start &&
+				    address < part.end)
+					warn_of(breakpoints->methods->warnings,
+						write_byte(code->view.task, address,
+							   planted ? BREAKPOINT_BYTE
+								   : point->original));
+			}
+	}
+	code_memory_deinit(code);
+	return NULL;
+}
+
+bool breakpoints_hold(const struct breakpoints *breakpoints, struct code_memory *code,
+		      uint64_t address)
+{
+	struct code_place place;
+
+	code_find(&code->view, address, &place);
+	VECTOR_EACH(point, &breakpoints->list)
+		if (point->image == place.image && point->address == address - place.part.bias)
+			return true;
+	return false;
+}

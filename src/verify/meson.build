@@ -1,0 +1,12 @@
+sources += files(
+  'blame.c',
+  'breakpoints.c',
+  'findings.c',
+  'judge.c',
+  'memory.c',
+  'methods.c',
+  'report.c',
+  'stepper.c',
+  'truth.c',
+  'verify.c',
+)
