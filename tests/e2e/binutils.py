@@ -1,4 +1,4 @@
-"""Releases of binutils, the outside judge of SFrame. 2.40 is Debian's; the others are conda-forge's."""
+"""Releases of binutils, the outside judge of SFrame. 2.40 is Debian's, the rest conda-forge's."""
 
 import platform
 import shutil

@@ -51,7 +51,7 @@ def _install(packages: tuple[str, ...], subdir: str | None) -> Path | str:
 
 
 def environment(*packages: str, subdir: str | None = None) -> Path:
-    """`environment("openjdk=21") / "bin/java"`. A `subdir` such as linux-aarch64 is another host's."""
+    """`environment("openjdk=21") / "bin/java"`. `subdir` is another host's: linux-aarch64."""
     prefix = _install(packages, subdir)
     if isinstance(prefix, str):
         pytest.skip(prefix)

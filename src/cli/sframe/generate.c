@@ -1,7 +1,6 @@
 /* `unspool sframe generate`: writes a file's SFrame as a bare section. */
 #include "rows/sframe/generate.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
@@ -47,17 +46,6 @@ enum {
 	OPTION_ADDRESS,
 };
 
-static struct error *parse_address(const char *text, uint64_t *address)
-{
-	char *end;
-
-	errno = 0;
-	*address = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	if (!isdigit((unsigned char)*text) || *end || errno)
-		return error_new("--address needs a number such as 0x25000, not '%s'", text);
-	return NULL;
-}
-
 static struct error *parse_option(struct generate_options *options, int option, char **argv)
 {
 	uint64_t number = 0;
@@ -76,7 +64,7 @@ static struct error *parse_option(struct generate_options *options, int option, 
 		options->sframe.derive = true;
 		return NULL;
 	case OPTION_ADDRESS:
-		return parse_address(optarg, &options->address);
+		return cli_parse_address("--address", optarg, &options->address);
 	case 'v':
 	case 'q':
 		options->verbose = option == 'v';

@@ -10,12 +10,18 @@ bool sframe_has_magic(struct bytes bytes)
 	return magic == SFRAME_MAGIC || magic == __builtin_bswap16(SFRAME_MAGIC);
 }
 
+static uint8_t width_of(unsigned code)
+{
+	if (!code)
+		return 1;
+	return code == 1 ? 2 : 4;
+}
+
 static size_t function_entry_size(uint8_t version)
 {
-	static const size_t sizes[] = { SFRAME_V1_FDE_SIZE, SFRAME_V2_FDE_SIZE,
-					SFRAME_V3_FDE_SIZE };
-
-	return sizes[version - 1];
+	if (version == 1)
+		return SFRAME_V1_FDE_SIZE;
+	return version == 2 ? SFRAME_V2_FDE_SIZE : SFRAME_V3_FDE_SIZE;
 }
 
 static struct error *parse_preamble(struct reader *header, struct sframe_section *section)
@@ -114,7 +120,7 @@ static struct error *parse_attributes(uint8_t version, struct reader *reader,
 		function->repeat_size = 0;
 	else if (!function->repeat_size)
 		return reader_error(reader, "a repeating block has no size");
-	function->start_width = (uint8_t)(1 << (info & SFRAME_FDE_WIDTH_MASK));
+	function->start_width = width_of(info & SFRAME_FDE_WIDTH_MASK);
 	function->is_flexible = type == SFRAME_FDE_FLEXIBLE;
 	function->is_signal = version == 3 && info & SFRAME_FDE_SIGNAL;
 	function->has_key_b = info & SFRAME_FDE_KEY_B;
@@ -222,7 +228,7 @@ struct error *sframe_row_parse(const struct sframe_section *section,
 	unsigned info = reader_u8(reader);
 	unsigned count = info >> SFRAME_ROW_COUNT_SHIFT & SFRAME_ROW_COUNT_MASK;
 	unsigned width_code = info >> SFRAME_ROW_WIDTH_SHIFT & SFRAME_ROW_WIDTH_MASK;
-	struct words words = { .width = (size_t)1 << width_code };
+	struct words words = { .width = width_of(width_code) };
 
 	if (width_code > SFRAME_WIDTH_CODE_MAX)
 		return reader_error(reader, "unknown width %u of a row's words", width_code);
