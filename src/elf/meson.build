@@ -2,6 +2,7 @@ sources += files(
   'contents.c',
   'debug_file.c',
   'dynamic.c',
+  'exports.c',
   'file.c',
   'symbols.c',
   'tree.c',

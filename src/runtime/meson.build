@@ -1,5 +1,6 @@
 sources += files(
   'instances.c',
+  'memory.c',
   'runtime.c',
 )
 foreach runtime : runtimes

@@ -9,9 +9,10 @@
 #ifdef __bpf__
 /*
  * The verifier checks a global function once, however many paths call it. In return it allows a
- * null argument, and only a number as the result.
+ * null argument, and only a number as the result. Weak, or clang would leave an argument unset
+ * where it sees that the function has no use for it.
  */
-#define WALK_FUNCTION __attribute__((noinline))
+#define WALK_FUNCTION __attribute__((noinline, weak))
 #define WALK_REQUIRE(walk)                        \
 	do {                                      \
 		if (!(walk))                      \

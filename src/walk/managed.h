@@ -26,6 +26,16 @@
 /* Words that are zero when a walk begins, and that go with it if it is deferred. */
 #define WALK_RUNTIME_STATE(walk, runtime) ((walk)->managed.state[runtime])
 
+/* Reads `size` bytes, 8 at most, from a struct that has been copied to `walk->note`. */
+static ALWAYS_INLINE uint64_t walk_field(const struct walk *walk, uint64_t offset, unsigned size)
+{
+	uint64_t word;
+
+	OPAQUE(offset);
+	word = load_word(&walk->note[offset % (RUNTIME_NOTE_BYTES / 2)]);
+	return size < 8 ? word & ((UINT64_C(1) << 8 * size) - 1) : word;
+}
+
 /* Records words as frames, and leaves the walk where it stands. False if they do not fit. */
 static ALWAYS_INLINE bool walk_append(struct walk *walk, const uint64_t *words, unsigned count)
 {

@@ -12,17 +12,22 @@
 			return status_;    \
 	} while (0)
 
-static ALWAYS_INLINE uint64_t window_word(const struct walk *walk, uint64_t address)
+static ALWAYS_INLINE uint64_t load_word(const uint8_t *bytes)
 {
 	uint64_t word;
 
 #ifdef __bpf__
 	/* clang would copy byte by byte. Both architectures allow the unaligned load. */
-	word = *(const uint64_t *)&walk->window[address % WALK_WINDOW];
+	word = *(const uint64_t *)bytes;
 #else
-	__builtin_memcpy(&word, &walk->window[address % WALK_WINDOW], sizeof word);
+	__builtin_memcpy(&word, bytes, sizeof word);
 #endif
 	return word;
+}
+
+static ALWAYS_INLINE uint64_t window_word(const struct walk *walk, uint64_t address)
+{
+	return load_word(&walk->window[address % WALK_WINDOW]);
 }
 
 static ALWAYS_INLINE bool window_holds(const struct walk *walk, uint64_t address)

@@ -1,0 +1,7 @@
+sources += files(
+  'hotspot.c',
+  'methods.c',
+  'scopes.c',
+  'structs.c',
+  'vm.c',
+)

@@ -1,0 +1,20 @@
+/* Reading many small things from a process at one moment, a page at a time. */
+#pragma once
+
+#include "base/map.h"
+#include "runtime/runtime.h"
+
+/* All zero but `process` is ready for use. A read that fails gives zeros, and sets `failed`. */
+struct memory {
+	const struct runtime_process *process;
+	struct map blocks;
+	bool failed;
+};
+
+void memory_deinit(struct memory *memory);
+
+bool memory_read(struct memory *memory, uint64_t address, void *into, size_t size);
+/* `size` is at most 8. */
+uint64_t memory_number(struct memory *memory, uint64_t address, size_t size);
+/* A string that ends in a NUL, cut to fit. */
+void memory_string(struct memory *memory, uint64_t address, char *text, size_t size);
