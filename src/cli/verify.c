@@ -16,6 +16,7 @@ static const char help[] =
 	"\n"
 	"  -m, --method METHOD   record    all that `unspool record` does (the default)\n"
 	"                        cfi       .eh_frame and .debug_frame alone, as written\n"
+	"                        sframe    .sframe alone, as written\n"
 	"                        code      rows from machine code, with unwind data hidden\n"
 	"                        fp        frame pointers, knowing prologues and epilogues\n"
 	"                        naive-fp  the plain chain of frame pointers, as the kernel's\n"
@@ -71,7 +72,8 @@ static struct error *parse_method(const char *name, enum verify_method *method)
 	for (*method = 0; *method < METHOD_COUNT; (*method)++)
 		if (!strcmp(name, verify_method_name(*method)))
 			return NULL;
-	return error_new("unknown method '%s'; choose record, cfi, code, fp or naive-fp", name);
+	return error_new("unknown method '%s'; choose record, cfi, sframe, code, fp or naive-fp",
+			 name);
 }
 
 static struct error *parse_option(struct request *request, int option, char **argv)

@@ -25,8 +25,8 @@ static struct error *add_sframe(const struct elf_file *elf, const struct warning
 	return row_set_fill_gaps(rows, &more);
 }
 
-struct error *rows_gather(const struct elf_file *elf, const struct debug_search *search,
-			  const struct warnings *warnings, struct row_set *rows)
+static void read_cfi(const struct elf_file *elf, const struct debug_search *search,
+		     const struct warnings *warnings, struct row_set *rows)
 {
 	AUTO_PTR(elf_file) debug = debug_file_find(elf, search);
 
@@ -35,6 +35,19 @@ struct error *rows_gather(const struct elf_file *elf, const struct debug_search 
 	warn_of(warnings, add_debug_frame(elf, warnings, rows));
 	if (debug && debug->arch == elf->arch)
 		warn_of(warnings, add_debug_frame(debug, warnings, rows));
+}
+
+struct error *rows_gather_cfi(const struct elf_file *elf, const struct debug_search *search,
+			      const struct warnings *warnings, struct row_set *rows)
+{
+	read_cfi(elf, search, warnings, rows);
+	return code_add_entry_stub(elf, rows);
+}
+
+struct error *rows_gather(const struct elf_file *elf, const struct debug_search *search,
+			  const struct warnings *warnings, struct row_set *rows)
+{
+	read_cfi(elf, search, warnings, rows);
 	warn_of(warnings, add_sframe(elf, warnings, rows));
 	return code_add_entry_stub(elf, rows);
 }

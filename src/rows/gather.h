@@ -9,6 +9,11 @@
 MUST_CHECK struct error *rows_gather(const struct elf_file *elf, const struct debug_search *search,
 				     const struct warnings *warnings, struct row_set *rows);
 
+/* The same without SFrame. */
+MUST_CHECK struct error *rows_gather_cfi(const struct elf_file *elf,
+					 const struct debug_search *search,
+					 const struct warnings *warnings, struct row_set *rows);
+
 /* Fills the gaps in the finished `rows` from the machine code, which takes far longer. */
 MUST_CHECK struct error *rows_add_derived(const struct elf_file *elf, struct row_set *rows);
 

@@ -322,7 +322,7 @@ struct error *judge_step(struct judge *judge, struct docket *docket, const struc
 			finding = (struct finding){ .grade = finding.grade,
 						    .outcome = found.outcome,
 						    .depth = finding.depth };
-		else if (judge->methods.method == METHOD_CFI)
+		else if (method_is_unwind_data(judge->methods.method))
 			finding.grade = GRADE_WRONG;
 	}
 	if (finding.kind != FINDING_TRUNCATION || finding.grade != GRADE_RIGHT)

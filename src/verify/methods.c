@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "rows/code/derive.h"
 #include "rows/gather.h"
+#include "rows/sframe/sframe.h"
 
 /* Each part is made when it is first needed. */
 struct method_file {
@@ -57,19 +58,32 @@ static struct method_file *file_of(struct methods *methods, const struct image *
 	return entry->pointer;
 }
 
+static struct error *read_rows(const struct methods *methods, const struct image *image,
+			       struct row_set *rows)
+{
+	const struct row_set nothing = { .arch = image->elf->arch };
+
+	switch (methods->method) {
+	case METHOD_CFI:
+		return rows_gather_cfi(image->elf, &image->search, methods->warnings, rows);
+	case METHOD_SFRAME:
+		return sframe_read_rows(image->elf, rows, methods->warnings);
+	case METHOD_CODE:
+		return code_derive_rows(image->elf, &nothing, rows);
+	default:
+		return rows_gather(image->elf, &image->search, methods->warnings, rows);
+	}
+}
+
 static struct method_file *with_rows(struct methods *methods, const struct image *image)
 {
 	struct method_file *file = file_of(methods, image);
-	const struct row_set nothing = { .arch = image->elf->arch };
 
 	if (!file || file->has_rows || image->elf->arch != arch_of_host())
 		return file;
 	file->has_rows = true;
 	file->rows.arch = image->elf->arch;
-	warn_of(methods->warnings,
-		methods->method == METHOD_CODE
-			? code_derive_rows(image->elf, &nothing, &file->rows)
-			: rows_gather(image->elf, &image->search, methods->warnings, &file->rows));
+	warn_of(methods->warnings, read_rows(methods, image, &file->rows));
 	return file;
 }
 
@@ -205,7 +219,7 @@ void methods_walk(struct methods *methods, const struct subject *subject, enum w
 		.salt = hash_mix(subject->code->view.process->salt, attempt.method) | 1,
 		.is_strict = manner == AS_WRITTEN,
 		.note_frame = note_frame,
-		.read_code = attempt.method == METHOD_CFI ? NULL : read_code,
+		.read_code = method_is_unwind_data(attempt.method) ? NULL : read_code,
 	};
 	struct walk_position start;
 	struct walk_result result;

@@ -49,6 +49,12 @@ static inline uint64_t walked_address(const struct walked *walked, size_t index)
 	return walked->frames[index].pc - !walked->is_exact[index];
 }
 
+/* The file's own tables, with no help from its code. */
+static inline bool method_is_unwind_data(enum verify_method method)
+{
+	return method == METHOD_CFI || method == METHOD_SFRAME;
+}
+
 static inline bool method_uses_rows(enum verify_method method)
 {
 	return method != METHOD_FP && method != METHOD_NAIVE_FP;

@@ -10,6 +10,7 @@
 #define VERIFY_METHODS(X)   \
 	X(RECORD, "record") \
 	X(CFI, "cfi")       \
+	X(SFRAME, "sframe") \
 	X(CODE, "code")     \
 	X(FP, "fp")         \
 	X(NAIVE_FP, "naive-fp")
