@@ -1,5 +1,6 @@
 sources += files(
   'gzip.c',
+  'load.c',
   'merge.c',
   'pair_index.c',
   'pprof_kind.c',

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/clock.h"
+
 static bool find_value_type(const struct profile *profile, const char *name, size_t *index)
 {
 	for (*index = 0; *index < profile->value_types.count; ++*index)
@@ -100,6 +102,26 @@ const char *sample_comm(const struct profile *profile, const struct profile_samp
 	if (!label.text)
 		label = profile_find_label(profile, sample->labels, LABEL_PROCESS);
 	return profile_string(profile, label.text);
+}
+
+const char *sample_process(const struct profile *profile, const struct profile_sample *sample)
+{
+	uint32_t name = profile_find_label(profile, sample->labels, LABEL_PROCESS).text;
+
+	return name ? profile_string(profile, name) : sample_comm(profile, sample);
+}
+
+const char *weight_format(const struct frame_table *table, int64_t weight,
+			  struct weight_text *buffer)
+{
+	if (!strcmp(table->value_unit, "nanoseconds"))
+		snprintf(buffer->text, sizeof buffer->text, "%.2f ms",
+			 (double)weight / MILLISECOND);
+	else if (!strcmp(table->value_unit, "bytes"))
+		snprintf(buffer->text, sizeof buffer->text, "%" PRId64 " B", weight);
+	else
+		snprintf(buffer->text, sizeof buffer->text, "%" PRId64, weight);
+	return buffer->text;
 }
 
 const char *frame_base_name(const char *path)

@@ -50,6 +50,23 @@ static inline int64_t sample_weight(const struct frame_table *table,
 /* The thread's name, else the process's, else "" (as in other tools' profiles). */
 const char *sample_comm(const struct profile *profile, const struct profile_sample *sample);
 
+/* The process's name, else as above. */
+const char *sample_process(const struct profile *profile, const struct profile_sample *sample);
+
+struct weight_text {
+	char text[32];
+};
+
+/* "12", "1.50 ms" or "4096 B". Returns the text in `buffer`. */
+const char *weight_format(const struct frame_table *table, int64_t weight,
+			  struct weight_text *buffer);
+
+/* In percent. */
+static inline double weight_share(int64_t part, int64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
 /* What follows the last '/' of a path. */
 const char *frame_base_name(const char *path);
 

@@ -113,7 +113,6 @@ static struct error *add_sample(struct builder *builder, const struct profile_sa
 {
 	const struct profile *profile = builder->profile;
 	struct html_tables *tables = builder->tables;
-	uint32_t process = profile_find_label(profile, source->labels, LABEL_PROCESS).text;
 	uint32_t reason = profile_find_label(profile, source->labels, LABEL_TRUNCATED).text;
 	const char *comm = sample_comm(profile, source);
 	struct html_thread thread = {
@@ -122,7 +121,7 @@ static struct error *add_sample(struct builder *builder, const struct profile_sa
 	};
 	struct html_sample sample = { 0 };
 
-	TRY(add_string(tables, process ? profile_string(profile, process) : comm, &thread.process));
+	TRY(add_string(tables, sample_process(profile, source), &thread.process));
 	TRY(add_string(tables, comm, &thread.name));
 	TRY(add_string(tables, profile_string(profile, reason), &thread.truncated));
 	TRY(ADD_ROW(&tables->threads, thread, &sample.thread));

@@ -1,4 +1,6 @@
 sources += files(
+  'call_tree.c',
+  'svg.c',
   'folded.c',
   'frames.c',
   'top.c',

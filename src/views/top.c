@@ -127,22 +127,6 @@ static struct error *count_samples(struct top *top)
 	return NULL;
 }
 
-static double share(const struct top *top, int64_t weight)
-{
-	return top->total ? 100.0 * (double)weight / (double)top->total : 0;
-}
-
-static const char *format_weight(const struct top *top, int64_t weight, struct cell *cell)
-{
-	if (!strcmp(top->table.value_unit, "nanoseconds"))
-		snprintf(cell->text, sizeof cell->text, "%.2f ms", (double)weight / MILLISECOND);
-	else if (!strcmp(top->table.value_unit, "bytes"))
-		snprintf(cell->text, sizeof cell->text, "%" PRId64 " B", weight);
-	else
-		snprintf(cell->text, sizeof cell->text, "%" PRId64, weight);
-	return cell->text;
-}
-
 static const char *format_file(const struct frame *frame, struct cell *cell)
 {
 	bool has_file = *frame->binary && frame->kind != FRAME_TRUNCATED;
@@ -154,16 +138,17 @@ static const char *format_file(const struct frame *frame, struct cell *cell)
 static void write_summary(const struct top *top, FILE *stream)
 {
 	int64_t duration = top->table.profile->duration;
-	struct cell cell;
+	struct weight_text cell;
 
-	fprintf(stream, "%s ", format_weight(top, top->total, &cell));
+	fprintf(stream, "%s ", weight_format(&top->table, top->total, &cell));
 	text_write_terminal(stream, top->table.value_name);
 	if (duration > 0)
 		fprintf(stream, " in %.2f s", (double)duration / SECOND);
 	fputc('\n', stream);
 	VECTOR_EACH(cut, &top->cuts) {
-		fprintf(stream, "%s (%.2f%%) truncated: ", format_weight(top, cut->weight, &cell),
-			share(top, cut->weight));
+		fprintf(stream,
+			"%s (%.2f%%) truncated: ", weight_format(&top->table, cut->weight, &cell),
+			weight_share(cut->weight, top->total));
 		text_write_terminal(stream, cut->reason);
 		fputc('\n', stream);
 	}
@@ -177,19 +162,22 @@ static int widen(int width, const char *text)
 static void write_rows(const struct top *top, size_t count, FILE *stream)
 {
 	int weight_width = widen(0, "Total"), file_width = widen(0, "File");
-	struct cell self, total, file;
+	struct weight_text self, total;
+	struct cell file;
 
 	for (const struct top_row *row = top->rows.items; row < top->rows.items + count; row++) {
-		weight_width = widen(weight_width, format_weight(top, row->self, &self));
-		weight_width = widen(weight_width, format_weight(top, row->total, &total));
+		weight_width = widen(weight_width, weight_format(&top->table, row->self, &self));
+		weight_width = widen(weight_width, weight_format(&top->table, row->total, &total));
 		file_width = widen(file_width, format_file(row->frame, &file));
 	}
 	fprintf(stream, "\n  Self%%  %*s   Total%%  %*s  %-*s  Function\n", weight_width, "Self",
 		weight_width, "Total", file_width, "File");
 	for (const struct top_row *row = top->rows.items; row < top->rows.items + count; row++) {
-		fprintf(stream, "%6.2f%%  %*s  %6.2f%%  %*s  %-*s  ", share(top, row->self),
-			weight_width, format_weight(top, row->self, &self), share(top, row->total),
-			weight_width, format_weight(top, row->total, &total), file_width,
+		fprintf(stream, "%6.2f%%  %*s  %6.2f%%  %*s  %-*s  ",
+			weight_share(row->self, top->total), weight_width,
+			weight_format(&top->table, row->self, &self),
+			weight_share(row->total, top->total), weight_width,
+			weight_format(&top->table, row->total, &total), file_width,
 			format_file(row->frame, &file));
 		text_write_terminal(stream, row->frame->name);
 		fprintf(stream, "%s\n", frame_suffix(row->frame->kind));

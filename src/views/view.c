@@ -7,6 +7,7 @@
 #include "profile/pprof.h"
 #include "views/folded.h"
 #include "views/html.h"
+#include "views/svg.h"
 #include "views/top.h"
 
 static struct error *write_as_pprof(const struct profile *profile,
@@ -25,6 +26,7 @@ static const struct view {
 	[VIEW_FOLDED] = { "folded", ".folded", folded_write },
 	[VIEW_HTML] = { "html", ".html", html_write },
 	[VIEW_PPROF] = { "pprof", ".pb.gz", write_as_pprof },
+	[VIEW_SVG] = { "svg", ".svg", svg_write },
 };
 
 bool view_format_of_name(const char *name, enum view_format *format)

@@ -11,6 +11,7 @@ enum view_format {
 	VIEW_FOLDED,
 	VIEW_HTML,
 	VIEW_PPROF,
+	VIEW_SVG,
 };
 
 /* All zero gives the defaults. */
@@ -22,7 +23,7 @@ struct view_options {
 
 /* By the name that --format takes. */
 bool view_format_of_name(const char *name, enum view_format *format);
-/* By a file's ending: .pb.gz, .html, .folded. */
+/* By a file's ending: .pb.gz, .html, .svg, .folded. */
 bool view_format_of_path(const char *path, enum view_format *format);
 
 /* Flushes `stream`. If a write fails, the error's code is its errno. */

@@ -76,7 +76,7 @@ void record_options_print_help(FILE *stream)
 		"  -e, --event EVENT    what to sample on: cpu-clock\n"
 		"  -d, --duration TIME  stop after this long, and end COMMAND: 30, 0.5, 200ms, 5m\n"
 		"      --delay TIME     wait this long before the first sample\n"
-		"  -o, --output FILE    save as .pb.gz (pprof), .html or .folded; may be repeated\n"
+		"  -o, --output FILE    save as .pb.gz (pprof), .html, .svg or .folded; repeatable\n"
 		"                       (default " DEFAULT_PATH "; - is pprof on stdout)\n"
 		"      --stats FILE     write the recording's counters as JSON\n"
 		"      --engine ENGINE  bpf or user (default: bpf where it is allowed)\n"

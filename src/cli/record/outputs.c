@@ -19,7 +19,7 @@ static struct error *choose_format(struct record_output *output, const char *pat
 	if (!view_format_of_path(path, &output->format)) {
 		if (output->file.name)
 			return error_new("cannot tell the format of %s: end its name in .pb.gz, "
-					 ".html or .folded",
+					 ".html, .svg or .folded",
 					 path);
 		output->format = VIEW_PPROF;
 	}
