@@ -1,0 +1,92 @@
+"""Attaching SFrame to every executable and library of a Debian 12 root that debootstrap makes.
+
+The root comes from the mirror in this machine's apt sources. UNSPOOL_BENCH_ROOT names one that is
+already made; it is only copied.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from comparison import Comparison
+from harness import Bench, CannotMeasure, built, milliseconds, run
+
+USES = "perl -e 'print 6 * 7' && dpkg -l && apt --version && apt-cache policy bash"
+
+
+def pristine_root(bench: Bench) -> Path:
+    if given := os.environ.get("UNSPOOL_BENCH_ROOT"):
+        return Path(given)
+    mirrors = run(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
+                   "Codename: bookworm"]).split()
+    if not mirrors:
+        raise CannotMeasure("apt knows no mirror of Debian 12; run `apt-get update`")
+    run(["debootstrap", "bookworm", bench.scratch / "pristine", mirrors[0]])
+    return bench.scratch / "pristine"
+
+
+def elf_files(root: Path) -> list[Path]:
+    """One name for each."""
+    found = {}
+    for directory, _, names in os.walk(root):
+        for path in (Path(directory, name) for name in names):
+            if path.is_file() and not path.is_symlink():
+                with path.open("rb") as file:
+                    if file.read(4) == b"\x7fELF":
+                        found[path.stat().st_ino] = path
+    return sorted(found.values())
+
+
+def assert_sound(unspool: Path, root: Path, wanted: str) -> None:
+    run([unspool, "sframe", "check", root])
+    if run(["chroot", root, "bash", "-c", USES]) != wanted:
+        raise CannotMeasure("the converted root behaves differently")
+
+
+def measure(bench: Bench) -> Iterator[Comparison]:
+    unspool, pristine, root = built("unspool"), pristine_root(bench), bench.scratch / "root"
+    files = elf_files(pristine)
+    said = ""
+
+    def copy_root() -> None:
+        shutil.rmtree(root, ignore_errors=True)
+        run(["cp", "-a", pristine, root])
+        run(["sync", "-f", root])
+
+    def attach() -> float:
+        nonlocal said
+        copy_root()
+        start = time.perf_counter()
+        said = subprocess.run([unspool, "sframe", "attach", "--in-place", root],
+                              capture_output=True, text=True, check=False).stderr
+        return (time.perf_counter() - start) * 1000
+
+    copy_root()
+    wanted = run(["chroot", root, "bash", "-c", USES])
+    ours, theirs = bench.in_turn(attach, lambda: milliseconds(["readelf", "-wFN", *files]))
+    summary = re.search(r"to (\d+) files.*covers (\d+) of (\d+) bytes of code", said, re.DOTALL)
+    if not summary:
+        raise CannotMeasure(f"attach failed: {said}")
+    attached, covered, under_cfi = map(int, summary.groups())
+    sizes = [sum(path.stat().st_size for path in side) for side in (elf_files(root), files)]
+    assert_sound(unspool, root, wanted)
+    run(["strip", *elf_files(root)])
+    assert_sound(unspool, root, wanted)
+
+    yield Comparison("Attaching SFrame to a Debian root", "ms", ours, "`readelf -wFN`", theirs,
+                     target=1 / 5,
+                     note=f"{len(files) / median(ours) * 1000:,.0f} files a second, each checked "
+                          "and synced; one readelf prints them all to /dev/null")
+    yield Comparison("Files left without SFrame", "files", [len(files) - attached], "All",
+                     [len(files)], target=0.01,
+                     note="no file contradicts its .eh_frame, and bash, perl, dpkg and apt run, "
+                          "before and after strip")
+    yield Comparison("Code with CFI left without SFrame", "bytes", [under_cfi - covered], "All",
+                     [under_cfi], target=0.001)
+    yield Comparison("Size added by SFrame", "bytes", [sizes[0] - sizes[1]], "The files",
+                     [sizes[1]])
