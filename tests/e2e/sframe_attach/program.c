@@ -45,7 +45,8 @@ static int show(struct dl_phdr_info *file, size_t size, void *version)
 	for (const Elf64_Phdr *segment = file->dlpi_phdr; is_ours && segment < end; segment++) {
 		if (segment->p_type == PT_NOTE)
 			show_build_id(loaded(file, segment), segment->p_memsz);
-		if (segment->p_type == SEGMENT_SFRAME && !memcmp(loaded(file, segment), "\xe2\xde", 2))
+		if (segment->p_type == SEGMENT_SFRAME &&
+		    !memcmp(loaded(file, segment), "\xe2\xde", 2))
 			*(int *)version = loaded(file, segment)[2];
 	}
 	return is_ours;
