@@ -5,6 +5,7 @@ libdw = dependency('libdw', required: false) # The oracle for ELF files and thei
 unit_tests = [
   'profile',
   'text',
+  'attach',
   'base',
   'cfi_damage',
   'cfi_expression',

@@ -146,7 +146,7 @@ static uint64_t unloaded_end(const struct headers *old, uint64_t start)
 static struct error *place_unloaded(const struct headers *old, uint64_t cursor,
 				    struct layout *layout)
 {
-	uint64_t start = headers_end(old, true), alignment = 8;
+	uint64_t start = headers_end(old, true), first = UINT64_MAX, alignment = 8;
 
 	VECTOR_EACH(section, &old->sections) {
 		if (!section_file_size(section) || section_end(section) <= start)
@@ -155,7 +155,13 @@ static struct error *place_unloaded(const struct headers *old, uint64_t cursor,
 			return error_new("section %s is only partly loaded",
 					 headers_name(old, section));
 		alignment = MAX(alignment, MIN(section->sh_addralign, LARGEST_PAGE));
+		first = MIN(first, section->sh_offset);
 	}
+	VECTOR_EACH(segment, &old->segments)
+		if (segment->p_filesz && segment->p_offset >= start)
+			first = MIN(first, segment->p_offset);
+	if (first - start < alignment) /* Padding, which would pile up. */
+		start = first;
 	layout->unloaded = (struct span){
 		.from = start,
 		.to = cursor + ((start - cursor) & (alignment - 1)),

@@ -163,7 +163,11 @@ static struct error *excuse_headers(struct proof *proof)
 	uint64_t start = new->file.e_phoff, end = headers_table_end(new);
 	const Elf64_Phdr *load = headers_load_of(new, start, end - start);
 	const Elf64_Phdr *first = headers_load_of(new, 0, sizeof(Elf64_Ehdr));
+	const Elf64_Phdr *table = headers_segment(new, PT_PHDR);
 
+	if (table && (table->p_offset != start || segment_end(table) != end ||
+		      table->p_vaddr - start != load->p_vaddr - load->p_offset))
+		return error_new("PT_PHDR is wrong");
 	VECTOR_EACH(section, &new->sections) {
 		if (!section_file_size(section))
 			continue;
