@@ -137,12 +137,14 @@ static void forget_links(struct run *run, struct replacement *earlier)
 	*earlier = run->linked.items[--run->linked.count];
 }
 
-static struct error *relink(struct run *run, struct replacement *earlier, const struct job *file)
+static struct error *relink(struct run *run, struct replacement *earlier, const struct job *job,
+			    const char *path)
 {
-	const struct attach_result result = { .path = file->elf->name, .outcome = ATTACH_LINKED };
+	const struct attach_result result = { .path = path, .outcome = ATTACH_LINKED };
 
-	TRY(replacement_link(earlier, file->directory, file->name));
-	if (file->status.st_nlink == 1)
+	pool_drain(&run->pool); /* None of those has links, so `earlier` stays put. */
+	TRY(error_prefix(replacement_link(earlier, job->directory, job->name), "%s", path));
+	if (job->status.st_nlink == 1)
 		forget_links(run, earlier);
 	run->options->report(run->options->context, &result);
 	return NULL;
@@ -201,12 +203,9 @@ static struct error *visit(void *context, const struct tree_file *file)
 		intern_deinit(&run->tree.seen);
 		run->tree.seen = (struct intern){ 0 };
 	}
-	VECTOR_EACH(earlier, &run->linked) {
-		if (!is_same_file(&earlier->original, &file->status))
-			continue;
-		pool_drain(&run->pool); /* None of those has links, so `earlier` stays put. */
-		return error_prefix(relink(run, earlier, job), "%s", file->elf->name);
-	}
+	VECTOR_EACH(earlier, &run->linked)
+		if (is_same_file(&earlier->original, &file->status))
+			return relink(run, earlier, job, file->elf->name);
 	pool_add(&run->pool, TAKE(job));
 	if (file->status.st_nlink > 1)
 		pool_drain(&run->pool);

@@ -97,6 +97,24 @@ def test_aarch64_libc_and_loader(tmp_path: Path) -> None:
         tools.run("strip", loader, libc)
 
 
+@pytest.mark.parametrize("linker", ["aarch64-linux-gnu-ld", "ld.lld"])
+def test_aarch64_static(linker: str, tmp_path: Path) -> None:
+    tools, program = binutils("2.40", "aarch64"), tmp_path / "program"
+    (tmp_path / "start.s").write_text("""
+        .globl _start; _start: .cfi_startproc; .cfi_undefined x30
+        mov x0, 1; adr x1, text; mov x2, 5; mov x8, 64; svc 0
+        mov x0, 0; mov x8, 93; svc 0; .cfi_endproc
+        text: .ascii "hello"
+        """)
+    tools.run("as", tmp_path / "start.s", "-o", tmp_path / "start.o")
+    run(linker, "--build-id", tmp_path / "start.o", "-o", program)
+    in_place(program)
+    for _ in ("as converted", "stripped"):
+        assert run("qemu-aarch64", program) == "hello"
+        check(program)
+        tools.run("strip", program)
+
+
 @pytest.mark.parametrize("kind", ["pie", "static"])
 def test_outside_readelf_finds_the_section(kind: str, tmp_path: Path) -> None:
     tools = binutils("2.46.1")
@@ -143,7 +161,7 @@ def test_symbols_follow_their_section(tmp_path: Path) -> None:
     assert f"{address:016x} r __abi_tag" in run("nm", converted)
 
 
-PINS = {
+PINS: dict[str, tuple[str, list[str]]] = {
     "symbol": ('__asm__(".section .note.package,\\"a\\",@note; .balign 4;'
                '.globl mine; mine: .long 0, 0, 9; .text");', []),
     "relocation": ('__asm__(".section .note.package,\\"a\\",@note; .balign 4;'
@@ -232,7 +250,7 @@ USES = """perl -e 'print 6 * 7, "\\n"' && dpkg -s dpkg && apt --version && ls -d
 
 @needs_root
 def test_converted_root_runs_before_and_after_strip(root: Path) -> None:
-    command = ["env", "LC_ALL=C", "chroot", root, str(shutil.which("bash")), "-c", USES]
+    command = ["env", "LC_ALL=C", "chroot", str(root), str(shutil.which("bash")), "-c", USES]
     wanted = run("env", "LC_ALL=C", "bash", "-c", USES)
     assert run(*command) == wanted
     check(root)
