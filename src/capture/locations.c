@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/hash.h"
-#include "symbols/namer.h"
+#include "names/location.h"
 
 enum mark {
 	SEEN = 1,
@@ -50,24 +50,6 @@ static struct error *add_mapping(struct profile *profile, struct profile_mapping
 	TRY(profile_add_string(profile, path, &mapping.path));
 	TRY(profile_add_string(profile, build_id, &mapping.build_id));
 	return profile_add_mapping(profile, &mapping, id);
-}
-
-static struct error *name(struct profile *profile, uint32_t id, const struct named_frames *named)
-{
-	AUTO_VECTOR VECTOR(struct profile_line) lines = { 0 };
-
-	for (const struct named_frame *frame = named->frames; frame < named->frames + named->count;
-	     frame++) {
-		struct profile_function function = { .start_line = frame->start_line };
-		struct profile_line line = { .line = frame->line };
-
-		TRY(profile_add_string(profile, frame->name, &function.name));
-		TRY(profile_add_string(profile, frame->linkage_name ?: "", &function.linkage_name));
-		TRY(profile_add_string(profile, frame->file ?: "", &function.file));
-		TRY(profile_add_function(profile, &function, &line.function));
-		TRY(VECTOR_PUSH(&lines, line));
-	}
-	return profile_name_location(profile, id, lines.items, lines.count);
 }
 
 struct error *locations_add_kernel(struct locations *locations, uint64_t address, uint32_t *id)
@@ -130,7 +112,8 @@ static struct error *add_nameless(struct locations *locations, const struct proc
 		struct named_frame frame = { .name = text };
 
 		snprintf(text, sizeof text, "%.*s+%#" PRIx64, NAME_MAX, basename(path), address);
-		error = name(locations->profile, *id, &(struct named_frames){ &frame, .count = 1 });
+		error = location_set_frames(locations->profile, *id,
+					    &(struct named_frames){ &frame, .count = 1 });
 	}
 	VECTOR_DEINIT(&fresh.ids);
 	return error;
@@ -173,6 +156,17 @@ bool locations_ends_call(struct locations *locations, const struct image *image,
 	return *mark & ENDS_CALL;
 }
 
+/* The location keeps its key, so later samples at that address still find it. */
+static struct error *move_to_module(struct profile *profile, uint32_t id, const char *module)
+{
+	struct profile_location *location = &profile->locations.items[id];
+	char path[NAME_MAX];
+
+	(void)snprintf(path, sizeof path, "[%s]", module);
+	return add_mapping(profile, *profile_mapping(profile, location->mapping), path, "",
+			   &location->mapping);
+}
+
 static struct error *name_all(struct profile *profile, struct namer *namer,
 			      struct location_list *unnamed)
 {
@@ -180,7 +174,9 @@ static struct error *name_all(struct profile *profile, struct namer *namer,
 		struct named_frames named;
 
 		TRY(namer_lookup(namer, profile->locations.items[*id].address, &named));
-		TRY(name(profile, *id, &named));
+		TRY(location_set_frames(profile, *id, &named));
+		if (named.module)
+			TRY(move_to_module(profile, *id, named.module));
 	}
 	unnamed->ids.count = 0;
 	return NULL;
@@ -199,6 +195,8 @@ struct error *locations_name_image(struct locations *locations, struct image *im
 			image->elf->name);
 	}
 	TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
+	if (!locations->symbols_only)
+		namer_read_source(namer, &image->search, locations->warnings);
 	namer_set_derived_functions(namer, &image->derived_functions);
 	return name_all(locations->profile, namer, &image->locations->unnamed);
 }

@@ -13,6 +13,7 @@ struct location_list {
 struct locations {
 	struct profile *profile;
 	const struct warnings *warnings;
+	bool symbols_only;     /* No DWARF is read. */
 	VECTOR(uint8_t) marks; /* For each location, what has been found out about it. */
 	uint32_t kernel_mapping;
 	struct location_list unnamed_in_kernel;

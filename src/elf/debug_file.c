@@ -1,5 +1,6 @@
 #include "elf/debug_file.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -88,6 +89,11 @@ static struct elf_file *try_path(const struct wanted *wanted, int root_fd, const
 	return debug;
 }
 
+static void path_of_build_id(const char *id, char *path, size_t size)
+{
+	(void)snprintf(path, size, DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id, id + 2);
+}
+
 static struct elf_file *find_in_root(const struct wanted *wanted, int root_fd)
 {
 	/* What goes before and after the file's directory, in the order that GDB documents. */
@@ -100,8 +106,7 @@ static struct elf_file *find_in_root(const struct wanted *wanted, int root_fd)
 	char path[2 * PATH_MAX];
 
 	if (strlen(id) > 2) {
-		(void)snprintf(path, sizeof(path), DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id,
-			       id + 2);
+		path_of_build_id(id, path, sizeof(path));
 		debug = try_path(wanted, root_fd, path);
 	}
 	for (size_t i = 0; !debug && wanted->link[0] && i < ARRAY_COUNT(places); i++) {
@@ -135,4 +140,91 @@ struct elf_file *debug_file_find_and_warn(const struct elf_file *elf,
 struct elf_file *debug_file_find(const struct elf_file *elf, const struct debug_search *search)
 {
 	return debug_file_find_and_warn(elf, search, NULL);
+}
+
+bool debug_file_has_dwarf(const struct elf_file *elf)
+{
+	const struct elf_section *info = elf_find_section(elf, ".debug_info");
+
+	return info && info->type != SHT_NOBITS && info->size;
+}
+
+struct elf_file *debug_file_open_named(const struct debug_search *search, const char *path)
+{
+	struct elf_file *file = NULL;
+	int fd;
+	struct error *error = open_regular(search->root_fd, path, &fd);
+
+	error_destroy(error ?: elf_file_create(fd, path, &file));
+	return file;
+}
+
+struct elf_file *debug_file_find_elsewhere(const struct debug_search *search, const char *build_id,
+					   const char *path)
+{
+	return search->find_elsewhere ? search->find_elsewhere(search->context, build_id, path)
+				      : NULL;
+}
+
+/* Takes `file`, and gives it back if it has the build id. */
+static struct elf_file *if_matching(struct elf_file *file, const char *id)
+{
+	if (file && strcmp(file->build_id, id) != 0)
+		elf_file_destroy(TAKE(file));
+	return file;
+}
+
+static struct elf_file *open_beside(const struct debug_search *search, const char *holder,
+				    const char *name, const char *id)
+{
+	int directory_size = name[0] == '/' ? 0 : (int)(basename(holder) - holder);
+	char path[2 * PATH_MAX];
+
+	(void)snprintf(path, sizeof(path), "%.*s%s", directory_size, holder, name);
+	return if_matching(debug_file_open_named(search, path), id);
+}
+
+static struct elf_file *find_shared(const struct elf_file *debug, const struct debug_search *search,
+				    const char *name, const char *id)
+{
+	const struct debug_search our_root = { .root_fd = -1 };
+	struct elf_file *shared = open_beside(search, debug->name, name, id);
+	char path[PATH_MAX], real_path[PATH_MAX] = "";
+
+	/* A relative name counts from the debug file itself, and not from a link to it. */
+	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", debug->fd);
+	if (!shared && readlink(path, real_path, sizeof(real_path) - 1) > 0)
+		shared = open_beside(search, real_path, name, id);
+	path_of_build_id(id, path, sizeof(path));
+	if (!shared)
+		shared = open_beside(search, "", path, id);
+	if (!shared)
+		shared = open_beside(&our_root, "", path, id);
+	/* Debian's have no link by build id, and may be installed here for a container's files. */
+	if (!shared && !strncmp(name, DEBUG_DIRECTORY "/", strlen(DEBUG_DIRECTORY "/")) &&
+	    !strstr(name, ".."))
+		shared = open_beside(&our_root, "", name, id);
+	return shared ?: if_matching(debug_file_find_elsewhere(search, id, name), id);
+}
+
+struct error *debug_file_find_shared(const struct elf_file *debug,
+				     const struct debug_search *search, struct elf_file **shared)
+{
+	const struct elf_section *section = elf_find_section(debug, ".gnu_debugaltlink");
+	char id[2 * ELF_BUILD_ID_MAX + 1];
+	AUTO(elf_data) data = { 0 };
+	struct reader reader;
+	const char *name;
+
+	if (!section)
+		return NULL;
+	TRY(elf_read_range(debug, section->offset, MIN(section->size, PATH_MAX), &data));
+	reader = reader_of(elf_data_bytes(&data), section->name);
+	name = reader_string(&reader);
+	if (reader_left(&reader) < 2 || reader_left(&reader) > ELF_BUILD_ID_MAX)
+		return reader_error(&reader, "there is no build id");
+	for (char *next = id; !reader_done(&reader); next += 2)
+		(void)snprintf(next, 3, "%02x", reader_u8(&reader));
+	*shared = find_shared(debug, search, name, id);
+	return *shared ? NULL : error_new("%s is missing, or is of another build", name);
 }

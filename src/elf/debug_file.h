@@ -8,6 +8,9 @@ struct debug_search {
 	int root_fd;
 	/* What an earlier search found, while the mounts under that root were still there. */
 	struct elf_file *found;
+	/* Where else to look for what DWARF refers to, or NULL. `build_id` is "" for a .dwo. */
+	struct elf_file *(*find_elsewhere)(void *context, const char *build_id, const char *path);
+	void *context;
 };
 
 /* The debug file that the build id or .gnu_debuglink of `elf` names, or NULL. So may `search` be.
@@ -17,3 +20,17 @@ struct elf_file *debug_file_find(const struct elf_file *elf, const struct debug_
 struct elf_file *debug_file_find_and_warn(const struct elf_file *elf,
 					  const struct debug_search *search,
 					  const struct warnings *warnings);
+
+bool debug_file_has_dwarf(const struct elf_file *elf);
+
+/* The file that dwz made of what `debug` shares with others. `*shared` stays NULL without one. */
+MUST_CHECK struct error *debug_file_find_shared(const struct elf_file *debug,
+						const struct debug_search *search,
+						struct elf_file **shared);
+
+/* A path that a profiled file names: a regular ELF file inside the process's root, or NULL. */
+struct elf_file *debug_file_open_named(const struct debug_search *search, const char *path);
+
+/* What `search->find_elsewhere` gives, or NULL. */
+struct elf_file *debug_file_find_elsewhere(const struct debug_search *search, const char *build_id,
+					   const char *path);

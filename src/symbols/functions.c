@@ -6,6 +6,7 @@
 #include "elf/symbols.h"
 #include "rows/cfi/cfi.h"
 #include "symbols/alias.h"
+#include "symbols/mini_debug.h"
 #include "symbols/plt.h"
 #include "symbols/stub.h"
 
@@ -76,6 +77,11 @@ static bool find_fde(struct function_index *index, uint64_t address, struct func
 void function_index_set_derived(struct function_index *index, const struct function_ranges *derived)
 {
 	index->derived = derived;
+}
+
+const struct elf_file *function_index_debug_file(const struct function_index *index)
+{
+	return index->debug;
 }
 
 /* NULL if no function that was found in the machine code holds `address`. */
@@ -268,6 +274,7 @@ struct error *function_index_create(const struct elf_file *elf, const struct deb
 	if (index->debug)
 		warn_about(index, index->debug,
 			   elf_symbols_add_symtab(&index->symbols, index->debug));
+	warn_about(index, elf, mini_debug_add_symbols(&index->symbols, elf));
 	error_destroy(elf_dynamic_read(elf, &index->dynamic));
 	TRY(index_symbols(index));
 	if (is_vdso(index))

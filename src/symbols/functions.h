@@ -24,4 +24,7 @@ DEFINE_AUTO_PTR(function_index)
 void function_index_set_derived(struct function_index *index,
 				const struct function_ranges *derived);
 
+/* NULL if none was found. */
+const struct elf_file *function_index_debug_file(const struct function_index *index);
+
 struct found_function function_index_find(struct function_index *index, uint64_t address);

@@ -4,16 +4,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "symbols/dwarf/source.h"
 #include "symbols/functions.h"
 #include "symbols/kallsyms.h"
 
 struct namer {
+	const struct elf_file *elf;
 	const char *file_name;
+	struct source_index *source;	  /* May be NULL. */
 	struct function_index *functions; /* NULL for the kernel. */
 	struct elf_symbols kernel_symbols;
 	enum demangle_form form;
 	/* The last result, and the strings made for it. */
-	struct named_frame frame;
+	struct frame_list frames;
 	char *name, *linkage_name;
 };
 
@@ -25,6 +28,7 @@ struct error *namer_create(const struct elf_file *elf, const struct debug_search
 
 	if (!namer)
 		return error_no_memory();
+	namer->elf = elf;
 	namer->file_name = slash ? slash + 1 : elf->name;
 	TRY(function_index_create(elf, search, warnings, &namer->functions));
 	*result = TAKE(namer);
@@ -49,11 +53,24 @@ void namer_destroy(struct namer *namer)
 {
 	if (!namer)
 		return;
+	source_index_destroy(namer->source);
+	VECTOR_DEINIT(&namer->frames.list);
 	function_index_destroy(namer->functions);
 	elf_symbols_deinit(&namer->kernel_symbols);
 	free(namer->name);
 	free(namer->linkage_name);
 	free(namer);
+}
+
+void namer_read_source(struct namer *namer, const struct debug_search *search,
+		       const struct warnings *warnings)
+{
+	const struct elf_file *debug = function_index_debug_file(namer->functions);
+
+	if (!namer->source)
+		warn_of(warnings, error_prefix(source_index_create(namer->elf, debug, search,
+								   warnings, &namer->source),
+					       "inlined calls and lines are missing"));
 }
 
 void namer_set_form(struct namer *namer, enum demangle_form form)
@@ -81,7 +98,8 @@ PRINTF_LIKE(2) static struct error *replace_text(char **text, const char *format
 	return error_no_memory();
 }
 
-static struct error *name_frame(struct namer *namer, const struct found_function *found)
+static struct error *name_frame(struct namer *namer, const struct found_function *found,
+				struct named_frame *frame)
 {
 	const char *suffix = found->is_plt_stub ? "@plt" : "";
 	AUTO_FREE char *demangled = NULL;
@@ -91,7 +109,7 @@ static struct error *name_frame(struct namer *namer, const struct found_function
 	TRY(demangle(found->symbol, namer->form, &demangled));
 	if (demangled) {
 		TRY(replace_text(&namer->linkage_name, "%s%s", found->symbol, suffix));
-		namer->frame.linkage_name = namer->linkage_name;
+		frame->linkage_name = namer->linkage_name;
 	}
 	return replace_text(&namer->name, "%s%s", demangled ? demangled : found->symbol, suffix);
 }
@@ -100,6 +118,8 @@ struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_f
 {
 	struct found_function found = { .start = address };
 	const char *module = "";
+	struct named_frame *outermost;
+	bool is_named_by_dwarf;
 
 	if (namer->functions) {
 		found = function_index_find(namer->functions, address);
@@ -111,13 +131,23 @@ struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_f
 			module = kallsyms_module(symbol);
 		}
 	}
-	namer->frame = (struct named_frame){ 0 };
-	TRY(name_frame(namer, &found));
-	namer->frame.name = namer->name;
+	namer->frames.list.count = 0;
+	if (namer->source && !found.is_plt_stub)
+		TRY(source_index_find(namer->source, address, &namer->frames));
+	if (!namer->frames.list.count)
+		TRY(VECTOR_PUSH(&namer->frames.list, (struct named_frame){ .name = "" }));
+	/* DWARF has the name in the source, and a symbol the one that callers know. */
+	outermost = &namer->frames.list.items[namer->frames.list.count - 1];
+	is_named_by_dwarf = !found.symbol && outermost->name[0];
+	if (!is_named_by_dwarf) {
+		outermost->linkage_name = NULL;
+		TRY(name_frame(namer, &found, outermost));
+		outermost->name = namer->name;
+	}
 	*result = (struct named_frames){
-		.frames = &namer->frame,
-		.count = 1,
-		.has_symbol = found.symbol,
+		.frames = namer->frames.list.items,
+		.count = namer->frames.list.count,
+		.has_symbol = found.symbol || is_named_by_dwarf,
 		.module = *module ? module : NULL,
 	};
 	return NULL;

@@ -38,7 +38,14 @@ MUST_CHECK struct error *namer_create_kernel(const char *kallsyms_path,
 void namer_destroy(struct namer *namer);
 DEFINE_AUTO_PTR(namer)
 
-/* A new namer gives DEMANGLE_SHORT. */
+/*
+ * From now on a file's namer gives inlined calls, files and lines too, if it has DWARF. Damage to
+ * that is a warning. `search` and `warnings` are those that the namer was made with.
+ */
+void namer_read_source(struct namer *namer, const struct debug_search *search,
+		       const struct warnings *warnings);
+
+/* A new namer gives DEMANGLE_SHORT. Inlined frames always have that form. */
 void namer_set_form(struct namer *namer, enum demangle_form form);
 
 /* Groups code that has no symbol and no FDE. `functions` must outlive the namer, which is a file's.

@@ -1,0 +1,4 @@
+sources += files(
+  'debug_store.c',
+  'location.c',
+)
