@@ -56,6 +56,17 @@ def sqlite(directory: Path) -> Check:
     return Check("record -- sqlite3 :memory: <query.sql", verify)
 
 
+def hotspot(directory: Path) -> Check:
+    case = Case(CASES / "runtimes/Chain.java", directory)
+
+    def verify(recording: Recording) -> None:
+        in_java = [stack for stack in recording.stacks if stack.holds("Chain.outer")]
+        assert_share(in_java, 0.97, lambda s: s.whole and s.holds("Chain.main"), "are whole")
+        assert "cannot walk" not in recording.stderr and recording.stats["walked_in_kernel"]
+
+    return Check(f"record -F 49 -- {shlex.join(case.command(3))}", verify)
+
+
 def user_engine_on(target: str) -> Prepare:
     """Per-CPU events, while a case runs in a cgroup of its own."""
     def prepare(directory: Path) -> Check:
@@ -125,6 +136,7 @@ CHECKS: dict[str, Prepare] = {
     "threads": of_case("threads"),
     "attached": of_case("big_frame", "{} & record -d 2 -p $!; status=$?; kill $!; exit $status",
                         seconds=60),
+    "hotspot": hotspot,
     "user_engine_on_the_system": user_engine_on("-a"),
     "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),
     "ordinary_user": ordinary_user,

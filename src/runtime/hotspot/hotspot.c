@@ -1,6 +1,4 @@
 /* HotSpot, the JVM of OpenJDK. */
-#include <errno.h>
-
 #include "runtime/hotspot/scopes.h"
 
 struct hotspot {
@@ -66,10 +64,9 @@ static bool name_frame(void *state, const struct runtime_process *process, const
 	struct hotspot *vm = state;
 
 	java_methods_trim(&vm->methods);
-	switch (count == 2 ? kind : UINT64_MAX) {
+	switch (count == 2U + (kind == HOTSPOT_INTERPRETED) ? kind : UINT64_MAX) {
 	case HOTSPOT_INTERPRETED:
-		names->is_volatile = true;
-		method = java_methods_find(&vm->methods, &memory, address);
+		method = java_methods_find(&vm->methods, &memory, address, words[2]);
 		if (method)
 			add_java_frame(method, words[1] - method->code, names);
 		return method;

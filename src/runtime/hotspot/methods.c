@@ -2,12 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/hash.h"
 #include "base/numbers.h"
-
-/* Classes are unloaded, and their memory reused. That takes a collection, which takes this long. */
-#define CHECK_INTERVAL (20 * MILLISECOND)
 
 enum {
 	LONGEST_SYMBOL = 1024,
@@ -112,26 +107,24 @@ static uint64_t pool_entry(const struct vm_metadata *metadata, struct memory *me
 }
 
 struct method_parts {
-	uint64_t body, pool, code_size;
+	uint64_t body, pool, code_size, fingerprint;
 	char class_name[LONGEST_SYMBOL], name[LONGEST_SYMBOL];
 };
 
 static bool read_parts(const struct vm_metadata *metadata, struct memory *memory, uint64_t address,
 		       struct method_parts *parts)
 {
-	uint64_t holder, name;
+	uint64_t holder, class_name, name_index;
 
 	parts->body = memory_number(memory, address + metadata->method_body, 8);
 	parts->pool = memory_number(memory, parts->body + metadata->body_pool, 8);
 	parts->code_size = memory_number(memory, parts->body + metadata->body_code_size, 2);
+	name_index = memory_number(memory, parts->body + metadata->body_name, 2);
 	holder = memory_number(memory, parts->pool + metadata->pool_holder, 8);
-	name = pool_entry(metadata, memory, parts->pool,
-			  memory_number(memory, parts->body + metadata->body_name, 2));
-	return read_symbol(metadata, memory, name, parts->name) &&
-	       read_symbol(metadata, memory,
-			   memory_number(memory, holder + metadata->class_name, 8),
-			   parts->class_name) &&
-	       !memory->failed;
+	class_name = memory_number(memory, holder + metadata->class_name, 8);
+	parts->fingerprint = hotspot_fingerprint(class_name, name_index);
+	return read_symbol(metadata, memory, pool_entry(metadata, memory, parts->pool, name_index), parts->name) &&
+	       read_symbol(metadata, memory, class_name, parts->class_name) && !memory->failed;
 }
 
 static struct error *describe(const struct vm_metadata *metadata, struct memory *memory,
@@ -164,33 +157,25 @@ static struct error *describe(const struct vm_metadata *metadata, struct memory 
 	return NULL;
 }
 
-const struct java_method *java_methods_find(struct java_methods *methods, struct memory *memory,
-					    uint64_t address)
+static const struct java_method *read_method(struct java_methods *methods, struct memory *memory,
+					     uint64_t address)
 {
 	struct java_method *known = map_get(&methods->by_address, address);
 	AUTO_PTR(java_method) fresh = NULL;
-	uint64_t now = clock_now(), identity;
 	struct method_parts parts;
 	struct error *error;
 
-	if (address % 8)
-		return NULL;
-	if (known && now - known->checked_at < CHECK_INTERVAL)
-		return known;
-	/* If the Method itself cannot be read, the process has ended. */
 	if (!read_parts(&methods->metadata, memory, address, &parts))
-		return memory_read(memory, address, &identity, sizeof identity) ? NULL : known;
-	identity =
-		hash_mix(hash_mix(parts.body, hash_bytes(parts.name, strlen(parts.name))),
-			 hash_bytes(parts.class_name, strlen(parts.class_name)) + parts.code_size);
-	if (known && known->identity == identity) {
-		known->checked_at = now;
+		return NULL;
+	if (known && known->fingerprint == parts.fingerprint) {
+		known->checked_after = methods->newest_compile_id;
 		return known;
 	}
 	fresh = calloc(1, sizeof *fresh);
 	if (!fresh)
 		return NULL;
-	*fresh = (struct java_method){ .identity = identity, .checked_at = now };
+	fresh->fingerprint = parts.fingerprint;
+	fresh->checked_after = methods->newest_compile_id;
 	error = describe(&methods->metadata, memory, &parts, fresh)
 			?: map_put(&methods->by_address, address, fresh);
 	error_destroy(error);
@@ -200,4 +185,27 @@ const struct java_method *java_methods_find(struct java_methods *methods, struct
 	if (known)
 		error_destroy(map_put(&methods->by_address, (uintptr_t)known | 1, known));
 	return TAKE(fresh);
+}
+
+const struct java_method *java_methods_find(struct java_methods *methods, struct memory *memory,
+					    uint64_t address, uint64_t fingerprint)
+{
+	const struct java_method *method = map_get(&methods->by_address, address);
+
+	if (address % 8)
+		return NULL;
+	if (!method || method->fingerprint != fingerprint)
+		method = read_method(methods, memory, address);
+	return method && method->fingerprint == fingerprint ? method : NULL;
+}
+
+const struct java_method *java_methods_find_compiled(struct java_methods *methods, struct memory *memory,
+					    uint64_t address, uint32_t compile_id)
+{
+	const struct java_method *method = map_get(&methods->by_address, address);
+
+	if (address % 8)
+		return NULL;
+	methods->newest_compile_id = MAX(methods->newest_compile_id, compile_id);
+	return method && method->checked_after >= compile_id ? method : read_method(methods, memory, address);
 }

@@ -84,7 +84,7 @@ bool name_compiled_frame(struct java_methods *methods, const struct hotspot_layo
 		scope = read_compressed(metadata, memory, &at);
 		index = read_compressed(metadata, memory, &at);
 		address = memory_number(memory, debug.methods + 8 * (index - 1), 8);
-		method = java_methods_find(methods, memory, address);
+		method = java_methods_find_compiled(methods, memory, address, compile_id);
 		if (!method)
 			return false;
 		/* Indexes are stored plus one, since -1 stands for the method's entry. */
@@ -92,7 +92,7 @@ bool name_compiled_frame(struct java_methods *methods, const struct hotspot_layo
 		add_java_frame(method, index ? index - 1 : 0, names);
 	}
 	if (!names->count) {
-		method = java_methods_find(methods, memory, own);
+		method = java_methods_find_compiled(methods, memory, own, compile_id);
 		if (!method)
 			return false;
 		add_java_frame(method, UINT64_MAX, names);

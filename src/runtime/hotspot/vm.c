@@ -154,6 +154,11 @@ struct error *vm_read_layout(struct vm_structs *structs, const struct runtime_pr
 	read_heaps(structs, &memory, layout);
 	read_blob_fields(structs, layout);
 	read_metadata(structs, metadata);
+	layout->method_body = (uint16_t)metadata->method_body;
+	layout->body_pool = (uint16_t)metadata->body_pool;
+	layout->body_name = (uint16_t)metadata->body_name;
+	layout->pool_holder = (uint16_t)metadata->pool_holder;
+	layout->class_name = (uint16_t)metadata->class_name;
 	metadata->avoids_zero_bytes = version >= 20;
 	layout->barriers_push = barriers_push(structs, &memory);
 	if (version < OLDEST_JDK && !structs->lacking)

@@ -57,7 +57,10 @@ WALK_FUNCTION int hotspot_leave(struct walk *walk, int is_found)
 
 	WALK_REQUIRE(walk);
 	work = HOTSPOT_WORK(walk);
-	WALK_TRY(walk_push_managed(walk, RUNTIME_hotspot, work->words, 2));
+	if (work->words[0] >> HOTSPOT_KIND_SHIFT == HOTSPOT_INTERPRETED)
+		WALK_TRY(walk_push_managed(walk, RUNTIME_hotspot, work->words, 3));
+	else
+		WALK_TRY(walk_push_managed(walk, RUNTIME_hotspot, work->words, 2));
 	if (!is_found)
 		return OUTCOME_NO_RULE;
 	WALK_RUNTIME_STATE(walk, RUNTIME_hotspot)[0] = work->pc - 1;
@@ -145,6 +148,24 @@ WALK_FUNCTION int hotspot_try_exit(struct walk *walk)
 	return is_just_above(work->sp, sp, MOST_ARGUMENT_BYTES);
 }
 
+static ALWAYS_INLINE uint64_t metadata_word(struct walk *walk, uint64_t address)
+{
+	return env_read_metadata(walk, address, &walk->code, 8) ? walk->code : 0;
+}
+
+WALK_FUNCTION uint64_t hotspot_identify(struct walk *walk, uint64_t method)
+{
+	uint64_t body, holder, name_index;
+
+	WALK_REQUIRE(walk);
+	body = metadata_word(walk, method + HOTSPOT(walk)->method_body);
+	if (!env_read_metadata(walk, body, walk->note, 64))
+		return 0;
+	name_index = walk_field(walk, HOTSPOT(walk)->body_name, 2);
+	holder = metadata_word(walk, walk_field(walk, HOTSPOT(walk)->body_pool, 8) + HOTSPOT(walk)->pool_holder);
+	return hotspot_fingerprint(metadata_word(walk, holder + HOTSPOT(walk)->class_name), name_index);
+}
+
 /* The interpreter was interrupted, and rbp is not that of a running method with a whole frame. */
 static ALWAYS_INLINE int step_between_methods(struct walk *walk, uint64_t sp, uint64_t fp)
 {
@@ -161,12 +182,11 @@ static ALWAYS_INLINE int step_between_methods(struct walk *walk, uint64_t sp, ui
 	return hotspot_leave(walk, is_found);
 }
 
-WALK_FUNCTION int hotspot_step_interpreted(struct walk *walk)
+static ALWAYS_INLINE int hotspot_step_interpreted(struct walk *walk)
 {
 	uint64_t sp, fp, bytecode, running, method, sender;
 	bool is_calling, is_frame;
 
-	WALK_REQUIRE(walk);
 	sp = walk->at.registers[NATIVE_SP];
 	fp = walk->at.registers[NATIVE_FP];
 	is_frame = is_just_above(fp - FIXED_FRAME_BYTES, walk_is_exact(walk) ? sp : sp - 8,
@@ -189,6 +209,7 @@ WALK_FUNCTION int hotspot_step_interpreted(struct walk *walk)
 	if (bytecode && running - bytecode + LONGEST_BYTECODE < 2 * LONGEST_BYTECODE)
 		bytecode = running;
 	describe_frame(walk, HOTSPOT_INTERPRETED, method, bytecode);
+	HOTSPOT_WORK(walk)->words[2] = hotspot_identify(walk, method);
 	return hotspot_leave(walk, true);
 }
 
@@ -224,13 +245,12 @@ WALK_FUNCTION int hotspot_partial_frame(struct walk *walk, uint64_t pc, int is_i
 	return 0;
 }
 
-WALK_FUNCTION int hotspot_step_compiled(struct walk *walk, uint64_t pc, uint64_t frame_size)
+static ALWAYS_INLINE int hotspot_step_compiled(struct walk *walk, uint64_t pc, uint64_t frame_size)
 {
 	uint64_t sp, blob, id;
 	bool is_in_prologue, is_in_stub, is_doubtful;
 	int partial = 0;
 
-	WALK_REQUIRE(walk);
 	sp = walk->at.registers[NATIVE_SP];
 	blob = HOTSPOT_WORK(walk)->blob;
 	id = blob_field(walk, HOTSPOT(walk)->compile_id, 4) << 32;
@@ -277,6 +297,19 @@ WALK_FUNCTION int hotspot_try_interrupted_stub(struct walk *walk, uint64_t frame
 		hotspot_called_here(walk, hotspot_take_caller(walk, sp + frame_size, true)));
 }
 
+/* Whether the caller that has been found has, at the stack pointer given it, a caller of its own. */
+WALK_FUNCTION int hotspot_caller_fits(struct walk *walk)
+{
+	const struct hotspot_work *work;
+
+	WALK_REQUIRE(walk);
+	work = HOTSPOT_WORK(walk);
+	if (is_in_interpreter(walk, work->pc) || !find_blob(walk, work->pc) || !blob_is_method(walk))
+		return true;
+	return hotspot_is_return_address(
+		walk, hotspot_stack_word(walk, work->sp + 8 * blob_field(walk, HOTSPOT(walk)->frame_size, 4) - 8));
+}
+
 /* Dispatch stubs and adapters are jumped to, and never make a frame. */
 static ALWAYS_INLINE bool is_frameless(struct walk *walk, uint64_t name, bool *is_adapter)
 {
@@ -288,20 +321,18 @@ static ALWAYS_INLINE bool is_frameless(struct walk *walk, uint64_t name, bool *i
 	       walk->code == 0x6148646f6874654d;		  /* "MethodHandles adapters" */
 }
 
-WALK_FUNCTION int hotspot_step_stub(struct walk *walk, uint64_t pc, uint64_t frame_size)
+static ALWAYS_INLINE int hotspot_step_stub(struct walk *walk, uint64_t pc, uint64_t frame_size)
 {
 	uint64_t sp, fp, name;
 	bool is_adapter = false;
 
-	WALK_REQUIRE(walk);
 	sp = walk->at.registers[NATIVE_SP];
 	fp = walk->at.registers[NATIVE_FP];
 	name = blob_field(walk, HOTSPOT(walk)->name, 8);
 	describe_frame(walk, HOTSPOT_STUB, HOTSPOT_WORK(walk)->blob, name);
 	if (walk_is_exact(walk)) {
 		if (is_frameless(walk, name, &is_adapter))
-			return hotspot_leave(walk, (is_adapter && hotspot_try_entry(walk)) ||
-							   try_frame(walk, sp + 8, false));
+			return hotspot_leave(walk, (try_frame(walk, sp + 8, false) && (!is_adapter || hotspot_caller_fits(walk))) || (is_adapter && hotspot_try_entry(walk)));
 		return hotspot_try_interrupted_stub(walk, frame_size)
 			       ? hotspot_leave(walk, true)
 			       : hotspot_leave_by_code(walk, true);
@@ -321,6 +352,12 @@ WALK_FUNCTION int hotspot_step_stub(struct walk *walk, uint64_t pc, uint64_t fra
 	    (try_frame(walk, fp + 16, true) ||
 	     (IS_AMONG_JAVA(walk) && walk_follows_call(walk, HOTSPOT_WORK(walk)->pc) > 0)))
 		return hotspot_leave(walk, true);
+	/* The stub behind a method's entry barrier pushes a word before it makes its frame. */
+	if (is_just_above(fp, sp, LARGEST_STUB_FRAME) &&
+	    hotspot_called_here(walk, hotspot_take_caller(walk, fp + 24, false))) {
+		HOTSPOT_WORK(walk)->fp = hotspot_stack_word(walk, fp);
+		return hotspot_leave(walk, true);
+	}
 	return hotspot_leave_by_code(walk, true);
 }
 

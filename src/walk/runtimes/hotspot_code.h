@@ -17,7 +17,7 @@ struct hotspot_work {
 	uint64_t blob;
 	uint64_t map, segment; /* While the blob is looked for. */
 	uint64_t start, end;   /* Of the blob whose frame is being stepped over. */
-	uint64_t words[2];     /* That frame's. */
+	uint64_t words[3];     /* That frame's. */
 	uint64_t pc, sp, fp;   /* Its caller's. */
 	uint8_t code[32];
 };

@@ -25,14 +25,16 @@ struct hotspot_layout {
 	uint16_t compile_id, original_pc, stubs;
 	uint16_t code, deopt_handler, deopt_mh_handler; /* Addresses or offsets: */
 	uint16_t has_addresses;
+	/* From a Method to its name. */
+	uint16_t method_body, body_pool, body_name, pool_holder, class_name;
 	uint16_t barriers_push; /* The collector's barriers move the stack pointer inside a method.
 				 */
 };
 
 /*
- * A frame is two words. The first is its kind above an address.
+ * A frame is two words, or three. The first is its kind above an address.
  *
- *   interpreted   the Method   its bytecode pointer
+ *   interpreted   the Method   its bytecode pointer, then hotspot_fingerprint()
  *   compiled      the nmethod  its compile id above the PC's offset in it
  *   stub          the blob     the address of its name
  */
@@ -47,3 +49,9 @@ enum hotspot_frame_kind {
 enum {
 	HOTSPOT_KIND_SHIFT = 52
 };
+
+/* An unloaded class's memory can be another's within a millisecond, but its name's symbol lasts. */
+static inline uint64_t hotspot_fingerprint(uint64_t class_name, uint64_t name_index)
+{
+	return class_name ^ name_index << 48;
+}
