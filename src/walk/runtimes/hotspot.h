@@ -24,6 +24,7 @@ enum {
 	LARGEST_STUB_FRAME = 4096,
 	MOST_ARGUMENT_BYTES = 1 << 19, /* With locals, which the interpreter adds to them. */
 	LONGEST_BYTECODE = 1 << 16,
+	LONGEST_ADAPTER = 512,
 };
 
 /* Whether a Java frame has been pushed since native code was last seen. */
@@ -297,17 +298,28 @@ WALK_FUNCTION int hotspot_try_interrupted_stub(struct walk *walk, uint64_t frame
 		hotspot_called_here(walk, hotspot_take_caller(walk, sp + frame_size, true)));
 }
 
-/* Whether the caller that has been found has, at the stack pointer given it, a caller of its own. */
-WALK_FUNCTION int hotspot_caller_fits(struct walk *walk)
+static long find_sender_move(uint32_t index, struct walk **context)
 {
-	const struct hotspot_work *work;
+	struct walk *walk = *context;
+	uint64_t code = walk_field(walk, index, 5);
+
+	/* lea 8(%rsp), %r13, or in JDK 17 mov %rsp, %r13 */
+	walk->value = code == 0x08246c8d4c || (code & 0xffffff) == 0xec8b4c;
+	return (long)walk->value;
+}
+
+/* Whether an adapter has come as far as putting a compiled caller's stack pointer in r13. */
+WALK_FUNCTION int hotspot_has_set_sender(struct walk *walk, uint64_t pc)
+{
+	uint64_t size;
 
 	WALK_REQUIRE(walk);
-	work = HOTSPOT_WORK(walk);
-	if (is_in_interpreter(walk, work->pc) || !find_blob(walk, work->pc) || !blob_is_method(walk))
-		return true;
-	return hotspot_is_return_address(
-		walk, hotspot_stack_word(walk, work->sp + 8 * blob_field(walk, HOTSPOT(walk)->frame_size, 4) - 8));
+	size = pc - HOTSPOT_WORK(walk)->start;
+	size = size < LONGEST_ADAPTER ? size : LONGEST_ADAPTER;
+	if (!env_read_metadata(walk, pc - size, walk->note, LONGEST_ADAPTER) || size < 3)
+		return false;
+	env_loop(walk, (uint32_t)size - 2, find_sender_move);
+	return (int)walk->value;
 }
 
 /* Dispatch stubs and adapters are jumped to, and never make a frame. */
@@ -332,7 +344,7 @@ static ALWAYS_INLINE int hotspot_step_stub(struct walk *walk, uint64_t pc, uint6
 	describe_frame(walk, HOTSPOT_STUB, HOTSPOT_WORK(walk)->blob, name);
 	if (walk_is_exact(walk)) {
 		if (is_frameless(walk, name, &is_adapter))
-			return hotspot_leave(walk, (try_frame(walk, sp + 8, false) && (!is_adapter || hotspot_caller_fits(walk))) || (is_adapter && hotspot_try_entry(walk)));
+			return hotspot_leave(walk, is_adapter && hotspot_has_set_sender(walk, pc) ? hotspot_try_entry(walk) : try_frame(walk, sp + 8, false));
 		return hotspot_try_interrupted_stub(walk, frame_size)
 			       ? hotspot_leave(walk, true)
 			       : hotspot_leave_by_code(walk, true);
