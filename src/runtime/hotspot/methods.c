@@ -123,7 +123,8 @@ static bool read_parts(const struct vm_metadata *metadata, struct memory *memory
 	holder = memory_number(memory, parts->pool + metadata->pool_holder, 8);
 	class_name = memory_number(memory, holder + metadata->class_name, 8);
 	parts->fingerprint = hotspot_fingerprint(class_name, name_index);
-	return read_symbol(metadata, memory, pool_entry(metadata, memory, parts->pool, name_index), parts->name) &&
+	return read_symbol(metadata, memory, pool_entry(metadata, memory, parts->pool, name_index),
+			   parts->name) &&
 	       read_symbol(metadata, memory, class_name, parts->class_name) && !memory->failed;
 }
 
@@ -199,13 +200,16 @@ const struct java_method *java_methods_find(struct java_methods *methods, struct
 	return method && method->fingerprint == fingerprint ? method : NULL;
 }
 
-const struct java_method *java_methods_find_compiled(struct java_methods *methods, struct memory *memory,
-					    uint64_t address, uint32_t compile_id)
+const struct java_method *java_methods_find_compiled(struct java_methods *methods,
+						     struct memory *memory, uint64_t address,
+						     uint32_t compile_id)
 {
 	const struct java_method *method = map_get(&methods->by_address, address);
 
 	if (address % 8)
 		return NULL;
 	methods->newest_compile_id = MAX(methods->newest_compile_id, compile_id);
-	return method && method->checked_after >= compile_id ? method : read_method(methods, memory, address);
+	return method && method->checked_after >= compile_id
+		       ? method
+		       : read_method(methods, memory, address);
 }

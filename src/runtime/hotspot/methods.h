@@ -35,8 +35,9 @@ const struct java_method *java_methods_find(struct java_methods *methods, struct
 					    uint64_t address, uint64_t fingerprint);
 
 /* For a method of an nmethod, which keeps it loaded. The caller checks that that still exists. */
-const struct java_method *java_methods_find_compiled(struct java_methods *methods, struct memory *memory,
-					    uint64_t address, uint32_t compile_id);
+const struct java_method *java_methods_find_compiled(struct java_methods *methods,
+						     struct memory *memory, uint64_t address,
+						     uint32_t compile_id);
 
 /* 0 if it is not known. */
 uint32_t java_method_line(const struct java_method *method, uint64_t bytecode);

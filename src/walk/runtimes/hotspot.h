@@ -163,8 +163,10 @@ WALK_FUNCTION uint64_t hotspot_identify(struct walk *walk, uint64_t method)
 	if (!env_read_metadata(walk, body, walk->note, 64))
 		return 0;
 	name_index = walk_field(walk, HOTSPOT(walk)->body_name, 2);
-	holder = metadata_word(walk, walk_field(walk, HOTSPOT(walk)->body_pool, 8) + HOTSPOT(walk)->pool_holder);
-	return hotspot_fingerprint(metadata_word(walk, holder + HOTSPOT(walk)->class_name), name_index);
+	holder = metadata_word(walk, walk_field(walk, HOTSPOT(walk)->body_pool, 8) +
+					     HOTSPOT(walk)->pool_holder);
+	return hotspot_fingerprint(metadata_word(walk, holder + HOTSPOT(walk)->class_name),
+				   name_index);
 }
 
 /* The interpreter was interrupted, and rbp is not that of a running method with a whole frame. */
@@ -183,6 +185,20 @@ static ALWAYS_INLINE int step_between_methods(struct walk *walk, uint64_t sp, ui
 	return hotspot_leave(walk, is_found);
 }
 
+/* Whether a frame that is marked as calling has no callee yet, or no longer. */
+static ALWAYS_INLINE bool is_between_calls(struct walk *walk, uint64_t sp, uint64_t fp)
+{
+	uint64_t last_sp = hotspot_stack_word(walk, fp - LAST_SP_SLOT);
+
+	/* From JDK 22 on, it counts words from rbp. */
+	if ((int64_t)last_sp < 0)
+		last_sp = fp + 8 * last_sp;
+	/* A return begins by loading that slot: mov -16(%rbp), REGISTER. */
+	return last_sp == sp ||
+	       (metadata_word(walk, frame_address(walk->at.frame)) & 0xffc7ffff) == 0xf0458b48 ||
+	       (metadata_word(walk, frame_address(walk->at.frame) - 4) & 0xffc7ffff) == 0xf0458b48;
+}
+
 static ALWAYS_INLINE int hotspot_step_interpreted(struct walk *walk)
 {
 	uint64_t sp, fp, bytecode, running, method, sender;
@@ -198,7 +214,7 @@ static ALWAYS_INLINE int hotspot_step_interpreted(struct walk *walk)
 	sender = is_frame ? hotspot_stack_word(walk, fp - SENDER_SP_SLOT) : 0;
 	is_frame = method && is_just_above(sender, fp, MOST_ARGUMENT_BYTES) &&
 		   is_in_code_cache(walk, hotspot_take_caller(walk, fp + 16, true));
-	if (walk_is_exact(walk) && (!is_frame || is_calling))
+	if (walk_is_exact(walk) && (!is_frame || (is_calling && !is_between_calls(walk, sp, fp))))
 		return step_between_methods(walk, sp, fp);
 	if (!is_frame) {
 		describe_frame(walk, HOTSPOT_INTERPRETER, 0, 0);
@@ -344,7 +360,9 @@ static ALWAYS_INLINE int hotspot_step_stub(struct walk *walk, uint64_t pc, uint6
 	describe_frame(walk, HOTSPOT_STUB, HOTSPOT_WORK(walk)->blob, name);
 	if (walk_is_exact(walk)) {
 		if (is_frameless(walk, name, &is_adapter))
-			return hotspot_leave(walk, is_adapter && hotspot_has_set_sender(walk, pc) ? hotspot_try_entry(walk) : try_frame(walk, sp + 8, false));
+			return hotspot_leave(walk, is_adapter && hotspot_has_set_sender(walk, pc)
+							   ? hotspot_try_entry(walk)
+							   : try_frame(walk, sp + 8, false));
 		return hotspot_try_interrupted_stub(walk, frame_size)
 			       ? hotspot_leave(walk, true)
 			       : hotspot_leave_by_code(walk, true);
