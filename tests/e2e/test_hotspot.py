@@ -137,8 +137,10 @@ def test_mounted_virtual_threads(jdk: Jdk, record: Recorder) -> None:
     if jdk.version < 21:
         pytest.skip("virtual threads came with JDK 21")
     recording = record.launched(jdk.kinds("virtual", 0.8), "-F", 999)
-    reached = check(recording, r"main;virtual|Lambda[^;]*\.run(;onVirtual(;burn)?)?", r"Kinds\.burn")
-    assert_share(reached, 1, lambda s: s.holds("jdk.internal.vm.Continuation.run", "...",
+    check(recording, r"main;virtual|Lambda[^;]*\.run(;onVirtual(;burn)?)?", "", 0)
+    # What lies between the carrier and the method that was resumed may still be on the heap.
+    assert_share([s for s in recording.stacks if s.holds("Kinds.burn")], 0.99,
+                 lambda s: s.whole and s.holds("jdk.internal.vm.Continuation.run", "...",
                                                "Kinds.onVirtual", "Kinds.burn"), "are carried")
 
 

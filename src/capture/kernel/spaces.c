@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/numbers.h"
 
 /*
  * The kernel hears of a replaced mapping only after we do, and walks through it until then are cut
@@ -44,6 +45,18 @@ static bool add_range(struct space *space, const struct process *process, const 
 	return true;
 }
 
+/* A runtime's range for code takes in the pages that it has yet to map, up to the next mapping. */
+static uint64_t end_of_claim(const struct process *process, const struct mapping *mapping)
+{
+	const struct mapping *last =
+		&process->space.mappings.items[process->space.mappings.count - 1];
+	uint64_t room = mapping < last ? mapping[1].start - mapping->end : UINT32_MAX;
+	struct region beyond = { mapping->end, .size = (uint32_t)MIN(room, UINT32_MAX) };
+
+	runtimes_claim(process, &beyond);
+	return mapping->end + (beyond.table == REGION_ANONYMOUS ? beyond.size : 0);
+}
+
 /* False once the space is full. */
 static bool add_mapping(struct space *space, const struct process *process, struct mapping *mapping)
 {
@@ -60,6 +73,8 @@ static bool add_mapping(struct space *space, const struct process *process, stru
 		    runtimes_are_waiting(process))
 			return true;
 		mapping->is_cached = true;
+		if (!mapping->file)
+			part.end = end_of_claim(process, mapping);
 		return add_range(space, process, &(struct table){ 0 },
 				 mapping_is_anonymous_code(mapping) ? REGION_ANONYMOUS
 								    : REGION_NO_FILE,

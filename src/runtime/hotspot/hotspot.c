@@ -78,7 +78,10 @@ static bool name_frame(void *state, const struct runtime_process *process, const
 	case HOTSPOT_STUB:
 		return name_stub(vm, &memory, address, words[1], names);
 	case HOTSPOT_INTERPRETER:
-		names->frames[names->count++] = (struct managed_name){ .name = "[Interpreter]" };
+	case HOTSPOT_DISPATCH:
+		names->frames[names->count++] =
+			(struct managed_name){ .name = kind == HOTSPOT_DISPATCH ? "[call stub]"
+										: "[Interpreter]" };
 		return true;
 	default:
 		return false;

@@ -282,6 +282,9 @@ static ALWAYS_INLINE int hotspot_step_compiled(struct walk *walk, uint64_t pc, u
 		pc = hotspot_stack_word(walk, sp + blob_field(walk, HOTSPOT(walk)->original_pc, 4));
 	describe_frame(walk, partial || is_in_prologue ? HOTSPOT_COMPILED_EDGE : HOTSPOT_COMPILED,
 		       blob, id | (uint32_t)(pc - blob + walk_is_exact(walk)));
+	/* The method has called a stub of its own, which jumps on to the callee. */
+	if (partial && is_in_stub)
+		describe_frame(walk, HOTSPOT_DISPATCH, 0, 0);
 	if (partial || !frame_size)
 		return try_frame(walk, sp + (partial == 16 ? 16U : 8U), partial == 16)
 			       ? hotspot_leave(walk, true)

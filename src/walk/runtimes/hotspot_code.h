@@ -64,8 +64,12 @@ WALK_FUNCTION int hotspot_load_blob(struct walk *walk, uint64_t blob, uint64_t a
 {
 	WALK_REQUIRE(walk);
 	HOTSPOT_WORK(walk)->blob = blob;
-	return env_read_metadata(walk, blob - HOTSPOT(walk)->block_size, walk->note,
-				 HOTSPOT_HEADER_BYTES) &&
+	/* A small stub can be the last thing before a page that has never been touched. */
+	return (env_read_metadata(walk, blob - HOTSPOT(walk)->block_size, walk->note,
+				  HOTSPOT_HEADER_BYTES) ||
+		(env_read_metadata(walk, blob - HOTSPOT(walk)->block_size, walk->note,
+				   HOTSPOT_STUB_HEADER_BYTES) &&
+		 !blob_is_method(walk))) &&
 	       walk_field(walk, HOTSPOT(walk)->block_used, 1) &&
 	       address - blob < blob_field(walk, HOTSPOT(walk)->size, 4);
 }

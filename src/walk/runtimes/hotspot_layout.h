@@ -5,7 +5,8 @@
 
 enum {
 	HOTSPOT_HEAPS = 4,
-	HOTSPOT_HEADER_BYTES = 448
+	HOTSPOT_HEADER_BYTES = 448,
+	HOTSPOT_STUB_HEADER_BYTES = 128
 };
 
 struct hotspot_heap {
@@ -44,6 +45,7 @@ enum hotspot_frame_kind {
 	HOTSPOT_COMPILED_EDGE, /* In a prologue or epilogue, where nothing is inlined. */
 	HOTSPOT_STUB,
 	HOTSPOT_INTERPRETER, /* Between two methods. */
+	HOTSPOT_DISPATCH,
 };
 
 enum {
