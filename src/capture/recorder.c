@@ -124,6 +124,7 @@ static struct error *set_up(struct recorder *recorder)
 	setting.cgroup_fd = recorder->cgroup_fd;
 	TRY(walker_create(&intake->walker));
 	TRY(collector_init(&intake->collector, setting.period, options->warnings));
+	intake->collector.locations.symbols_only = options->symbols_only;
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	return engine_explain_refusal(attach_to_target(recorder->engine));
 }

@@ -36,6 +36,7 @@ struct recorder_options {
 	enum engine_kind engine;
 	uint32_t frequency;
 	uint64_t max_memory; /* For tables, in bytes; 0 for the default. */
+	bool symbols_only;   /* No inlined calls, files or lines. */
 	const struct warnings *warnings;
 };
 

@@ -3,6 +3,7 @@ cli_sources += files(
   'console.c',
   'doctor.c',
   'main.c',
+  'names.c',
   'parse.c',
   'record.c',
   'record/options.c',

@@ -1,4 +1,5 @@
 /* unspool record: samples a command, processes or threads, and saves the profile. */
+#include "base/capabilities.h"
 #include "cli/cli.h"
 #include "cli/record/outputs.h"
 #include "cli/record/session.h"
@@ -6,7 +7,7 @@
 
 /* Returns whether everything was saved. */
 static bool save(struct session *session, struct record_outputs *outputs,
-		 struct recorder_stats *stats)
+		 struct recorder_stats *stats, const struct profile **saved)
 {
 	AUTO_FREE char *title = record_options_title(session->options);
 	struct profile *profile = NULL;
@@ -14,6 +15,11 @@ static bool save(struct session *session, struct record_outputs *outputs,
 
 	if (cli_error(error_prefix(error, "cannot make the profile")))
 		profile = NULL;
+	/* Directories on the command line are read with the user's own rights. */
+	if (profile)
+		cli_error(capabilities_suspend()
+				  ?: name_options_apply(&session->options->names, profile));
+	*saved = profile;
 	recorder_read_stats(session->recorder, stats);
 	return record_outputs_save(outputs, profile, title, stats);
 }
@@ -23,6 +29,7 @@ static int record(const struct record_options *options)
 	AUTO(record_outputs) outputs = { 0 };
 	AUTO(session) session = SESSION_OF(options);
 	struct recorder_stats stats;
+	const struct profile *profile;
 	bool recorded, saved;
 	int status;
 
@@ -31,10 +38,10 @@ static int record(const struct record_options *options)
 	if (cli_error(session_begin(&session, outputs.use_stdout)))
 		return session.command.ended ? session.command.status : EXIT_OWN_FAILURE;
 	recorded = !cli_error(session_record(&session));
-	saved = save(&session, &outputs, &stats);
+	saved = save(&session, &outputs, &stats, &profile);
 	cli_finish_warnings();
 	if (!options->quiet)
-		summary_print(&stats, session_elapsed(&session), &outputs);
+		summary_print(&stats, profile, session_elapsed(&session), &outputs);
 	status = session_finish(&session);
 	return recorded && saved ? status : EXIT_OWN_FAILURE;
 }

@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "base/output.h"
 #include "cli/cli.h"
+#include "cli/names.h"
 #include "profile/merge.h"
 #include "profile/pprof.h"
 #include "views/frames.h"
@@ -33,7 +34,7 @@ static const char help[] =
 	"      --value NAME     the value to show, such as samples or cpu\n"
 	"  -n, --limit ROWS     the most rows in top; 0 is all (default: 40 on a terminal, else "
 	"all)\n"
-	"      --title TEXT     the title of the flame graph\n"
+	"      --title TEXT     the title of the flame graph\n" NAME_OPTIONS_HELP
 	"  -h, --help           show this help\n"
 	"\n"
 	"Examples:\n"
@@ -50,6 +51,7 @@ struct report_options {
 	const char *output;
 	enum view_format format;
 	struct view_options view;
+	struct name_options names;
 	bool has_format, has_limit, help;
 };
 
@@ -84,6 +86,8 @@ static struct error *parse_option(struct report_options *options, int option, ch
 	case OPTION_TITLE:
 		options->view.title = optarg;
 		return NULL;
+	case ANY_NAME_OPTION:
+		return name_options_parse(&options->names, option, optarg);
 	case 'h':
 		options->help = true;
 		return NULL;
@@ -118,6 +122,7 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 		{ "limit", required_argument, NULL, 'n' },
 		{ "value", required_argument, NULL, OPTION_VALUE },
 		{ "title", required_argument, NULL, OPTION_TITLE },
+		NAME_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -191,6 +196,7 @@ static struct error *report(struct report_options *options)
 			options->view.limit = ROWS_ON_A_TERMINAL;
 	}
 	TRY(read_inputs(options, &profile));
+	TRY(name_options_apply(&options->names, profile));
 	error = view_write(profile, options->format, &options->view, output.stream);
 	if (error)
 		return ferror(output.stream) ? error_prefix(error, "%s", output.path) : error;

@@ -23,6 +23,7 @@ struct hunt {
 
 void debug_store_deinit(struct debug_store *store)
 {
+	debuginfod_destroy(TAKE(store->server));
 	intern_deinit(&store->listed);
 }
 

@@ -11,7 +11,7 @@ struct debug_store {
 	/* Each a build-id tree, a folder of binaries or debug files, or a sysroot. */
 	const char *const *directories;
 	size_t directory_count;
-	struct debuginfod *server; /* Asked last. */
+	struct debuginfod *server; /* Asked last, and destroyed with the store. */
 	const struct warnings *warnings;
 	bool is_listed;
 	struct intern listed; /* The ELF files right in the directories: build id, NUL, path. */

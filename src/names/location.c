@@ -18,3 +18,22 @@ struct error *location_set_frames(struct profile *profile, uint32_t id,
 	}
 	return profile_name_location(profile, id, lines.items, lines.count);
 }
+
+const struct profile_function *location_function(const struct profile *profile,
+						 const struct profile_location *location)
+{
+	size_t last = (size_t)location->first_line + location->line_count - 1;
+
+	return profile_function(profile,
+				location->line_count ? profile->lines.items[last].function : 0);
+}
+
+bool location_lacks_name(const struct profile *profile, uint32_t id)
+{
+	const char *name = profile_string(
+		profile, location_function(profile, &profile->locations.items[id])->name);
+	const char *offset = strrchr(name, '+');
+
+	return !name[0] || (offset && !strncmp(offset, "+0x", 3) && offset[3] &&
+			    !offset[3 + strspn(offset + 3, "0123456789abcdef")]);
+}

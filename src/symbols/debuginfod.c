@@ -33,7 +33,9 @@ static int on_progress(debuginfod_client *client, long bytes, long total)
 
 	if (server->progress && now >= server->next_report) {
 		server->next_report = now + SECOND;
-		server->progress(server->name, (uint64_t)MAX(bytes, 0), (uint64_t)MAX(total, 0));
+		if (!server->progress(server->name, (uint64_t)MAX(bytes, 0),
+				      (uint64_t)MAX(total, 0)))
+			server->deadline = 0;
 	}
 	return now >= server->deadline;
 }
@@ -95,7 +97,7 @@ static struct error *download(struct debuginfod *server, enum debuginfod_kind ki
 	int fd;
 
 	server->deadline = now + server->time_left;
-	server->next_report = now + SECOND / 2;
+	server->next_report = now + SECOND / 4;
 	server->time_left = 0;
 	if (!server->client)
 		TRY(load(server));
@@ -104,6 +106,8 @@ static struct error *download(struct debuginfod *server, enum debuginfod_kind ki
 	server->time_left = server->deadline - MIN(now, server->deadline);
 	if (fd >= 0)
 		return elf_file_create(fd, path ?: server->name, elf);
+	if (!server->deadline)
+		return error_new("debuginfod: interrupted at %s", server->name);
 	if (!server->time_left)
 		return error_new("debuginfod: gave up after %" PRIu64 " s, at %s; raise "
 				 "DEBUGINFOD_MAXTIME to wait longer",

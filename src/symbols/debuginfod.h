@@ -8,8 +8,8 @@ enum debuginfod_kind {
 	DEBUGINFOD_EXECUTABLE,
 };
 
-/* Told about once a second during a download. `total` is 0 while it is not known. */
-typedef void debuginfod_progress(const char *name, uint64_t bytes, uint64_t total);
+/* Called about once a second in a download; false ends them all. `total` is 0 until known. */
+typedef bool debuginfod_progress(const char *name, uint64_t bytes, uint64_t total);
 
 struct debuginfod;
 

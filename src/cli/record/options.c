@@ -51,6 +51,7 @@ static const struct option long_options[] = {
 	{ "engine", required_argument, NULL, OPTION_ENGINE },
 	{ "max-memory", required_argument, NULL, OPTION_MAX_MEMORY },
 	{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
+	NAME_OPTIONS,
 	{ "quiet", no_argument, NULL, 'q' },
 	{ "help", no_argument, NULL, 'h' },
 	{ 0 },
@@ -76,13 +77,14 @@ void record_options_print_help(FILE *stream)
 		"  -e, --event EVENT    what to sample on: cpu-clock\n"
 		"  -d, --duration TIME  stop after this long, and end COMMAND: 30, 0.5, 200ms, 5m\n"
 		"      --delay TIME     wait this long before the first sample\n"
-		"  -o, --output FILE    save as .pb.gz (pprof), .html, .svg or .folded; repeatable\n"
+		"  -o, --output FILE    save as .pb.gz (pprof), .html, .svg or .folded; "
+		"repeatable\n"
 		"                       (default " DEFAULT_PATH "; - is pprof on stdout)\n"
 		"      --stats FILE     write the recording's counters as JSON\n"
 		"      --engine ENGINE  bpf or user (default: bpf where it is allowed)\n"
 		"      --max-memory SIZE\n"
 		"                       keep unwind tables within this much: 64M, 1G (default "
-		"%dM)\n"
+		"%dM)\n" NAME_OPTIONS_HELP
 		"  -q, --quiet          no progress line and no summary\n"
 		"  -h, --help           show this help\n"
 		"\n"
@@ -203,6 +205,8 @@ static struct error *take_option(struct record_options *options, int option, cha
 	case OPTION_NO_CHILDREN:
 		options->no_children = true;
 		return NULL;
+	case ANY_NAME_OPTION:
+		return name_options_parse(&options->names, option, optarg);
 	case 'q':
 		options->quiet = true;
 		return NULL;

@@ -5,6 +5,7 @@
 
 #include "capture/recorder.h"
 #include "cli/cli.h"
+#include "cli/names.h"
 
 struct record_options {
 	enum target_kind target;
@@ -19,6 +20,7 @@ struct record_options {
 	uint64_t delay, duration; /* Nanoseconds. A duration of 0 is no limit. */
 	VECTOR(const char *) paths;
 	const char *stats_path;
+	struct name_options names;
 	bool quiet, help;
 };
 

@@ -67,6 +67,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.engine = options->engine,
 		.frequency = options->frequency,
 		.max_memory = options->max_memory,
+		.symbols_only = options->names.no_inline,
 		.warnings = &cli_warnings,
 	};
 

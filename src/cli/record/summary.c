@@ -87,8 +87,8 @@ static void print_unsampled(const struct recorder_stats *stats)
 		   stats->misses_kernel_time ? "time in the kernel, and " : "");
 }
 
-void summary_print(const struct recorder_stats *stats, uint64_t elapsed,
-		   const struct record_outputs *outputs)
+void summary_print(const struct recorder_stats *stats, const struct profile *profile,
+		   uint64_t elapsed, const struct record_outputs *outputs)
 {
 	if (stats->samples || stats->lost)
 		cli_note("%" PRIu64
@@ -105,6 +105,7 @@ void summary_print(const struct recorder_stats *stats, uint64_t elapsed,
 	print_truncations(stats);
 	print_losses(stats);
 	print_unsampled(stats);
+	names_print_missing(profile);
 	VECTOR_EACH(output, &outputs->list)
 		if (output->saved)
 			cli_detail("wrote %s", output->file.path);
