@@ -14,6 +14,7 @@ enum mark {
 
 struct image_locations {
 	struct location_list unnamed;
+	struct namer *live_namer;
 	uint32_t mappings[]; /* For each segment: the profile's, or 0. */
 };
 
@@ -26,9 +27,26 @@ void locations_deinit(struct locations *locations)
 
 void locations_forget_image(struct image *image)
 {
-	if (image->locations)
+	if (image->locations) {
 		VECTOR_DEINIT(&image->locations->unnamed.ids);
+		namer_destroy(image->locations->live_namer);
+	}
 	free(TAKE(image->locations));
+}
+
+void locations_start_over(struct locations *locations)
+{
+	locations->marks.count = locations->unnamed_in_kernel.ids.count = 0;
+	locations->kernel_mapping = 0;
+}
+
+void locations_start_image_over(struct image *image)
+{
+	if (!image->locations)
+		return;
+	image->locations->unnamed.ids.count = 0;
+	for (size_t i = 0; i < image->elf->segments.count; i++)
+		image->locations->mappings[i] = 0;
 }
 
 /* Adds a location, and if it is new, puts it on `unnamed`. */
@@ -194,11 +212,16 @@ struct error *locations_name_image(struct locations *locations, struct image *im
 			"%s: was overwritten during the recording, so its frames lack names",
 			image->elf->name);
 	}
-	TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
-	if (!locations->symbols_only)
+	namer = TAKE(image->locations->live_namer);
+	if (!namer)
+		TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
+	if (!locations->symbols_only && !locations->is_live)
 		namer_read_source(namer, &image->search, locations->warnings);
 	namer_set_derived_functions(namer, &image->derived_functions);
-	return name_all(locations->profile, namer, &image->locations->unnamed);
+	TRY(name_all(locations->profile, namer, &image->locations->unnamed));
+	if (locations->is_live)
+		image->locations->live_namer = TAKE(namer);
+	return NULL;
 }
 
 struct error *locations_name_kernel(struct locations *locations)

@@ -18,6 +18,7 @@ struct locations {
 	uint32_t kernel_mapping;
 	struct location_list unnamed_in_kernel;
 	struct namer *kernel_namer;
+	bool is_live; /* Naming is repeated, so it keeps its namers, and reads only symbols. */
 };
 
 void locations_deinit(struct locations *locations);
@@ -40,3 +41,7 @@ MUST_CHECK struct error *locations_name_kernel(struct locations *locations);
 
 /* Frees what is kept for an image that is going away. */
 void locations_forget_image(struct image *image);
+
+/* For when the profile has been emptied: call the first, and the second for every image. */
+void locations_start_over(struct locations *locations);
+void locations_start_image_over(struct image *image);

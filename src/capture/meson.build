@@ -56,6 +56,7 @@ sources += files(
   'managed.c',
   'probe.c',
   'recorder.c',
+  'renew.c',
   'sideband.c',
   'stand_in.c',
   'user/backlog.c',

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "capture/attach.h"
 #include "capture/choose.h"
+#include "capture/renew.h"
 #include "capture/stand_in.h"
 #include "process/namespaces.h"
 #include "runtime/instances.h"
@@ -25,6 +26,7 @@ struct recorder {
 	struct stand_in stand_in;
 	int epoll_fd, cgroup_fd;
 	uint64_t started_at, stopped_at, swept_at;
+	uint32_t lasting_strings; /* Those that the profile had before its first sample. */
 };
 
 static void release_table(void *context, struct image *image)
@@ -125,6 +127,8 @@ static struct error *set_up(struct recorder *recorder)
 	TRY(walker_create(&intake->walker));
 	TRY(collector_init(&intake->collector, setting.period, options->warnings));
 	intake->collector.locations.symbols_only = options->symbols_only;
+	intake->collector.locations.is_live = options->is_live;
+	recorder->lasting_strings = intern_count(&intake->collector.profile->strings);
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	return engine_explain_refusal(attach_to_target(recorder->engine));
 }
@@ -268,4 +272,9 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 			(int64_t)((recorder->stopped_at ?: clock_now()) - recorder->started_at);
 	*profile = collector->profile;
 	return NULL;
+}
+
+struct error *recorder_forget_samples(struct recorder *recorder)
+{
+	return intake_forget_samples(&recorder->intake, recorder->lasting_strings);
 }

@@ -33,6 +33,7 @@ struct recorder_options {
 	const uint32_t *cpus; /* Those to sample, or NULL for all. */
 	size_t cpu_count;
 	bool with_idle;
+	bool is_live; /* recorder_profile() will be called again and again; it gives only symbols. */
 	enum engine_kind engine;
 	uint32_t frequency;
 	uint64_t max_memory; /* For tables, in bytes; 0 for the default. */
@@ -93,3 +94,6 @@ MUST_CHECK struct error *recorder_stop(struct recorder *recorder);
 
 /* Names what has been recorded. The profile still belongs to the recorder. */
 MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct profile **profile);
+
+/* Leaves the samples so far with values of zero, or drops them, so that memory stays bounded. */
+MUST_CHECK struct error *recorder_forget_samples(struct recorder *recorder);

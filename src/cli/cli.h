@@ -18,11 +18,13 @@ enum {
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
 int audit_main(int argc, char **argv);
+int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
 int sframe_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 
 /* Messages: console.c. Each is one line, in which control characters are made harmless. */
 

@@ -16,6 +16,8 @@ static const struct subcommand {
 } subcommands[] = {
 	{ "record", record_main, "sample a command, processes or threads, and save the profile" },
 	{ "report", report_main, "show a saved profile, or convert it" },
+	{ "diff", diff_main, "compare two profiles, and mark what changed beyond noise" },
+	{ "top", top_main, "show the hottest functions as they run" },
 	{ "audit", audit_main, "say whether files or a process need rebuilding with frame pointers" },
 	{ "sframe", sframe_main, "add SFrame to binaries, check it, or show it" },
 	{ "verify", verify_main, "check the stack at every instruction of a command" },

@@ -1,6 +1,7 @@
 cli_sources += files(
   'audit.c',
   'console.c',
+  'diff.c',
   'doctor.c',
   'main.c',
   'names.c',
@@ -13,6 +14,9 @@ cli_sources += files(
   'record/summary.c',
   'record/targets.c',
   'report.c',
+  'top.c',
+  'top/options.c',
+  'top/transcript.c',
   'verify.c',
   'sframe.c',
   'sframe/attach.c',

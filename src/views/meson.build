@@ -9,4 +9,6 @@ sources += files(
   'html_tables.c',
 )
 
+subdir('diff')
+subdir('live')
 subdir('page')

@@ -64,6 +64,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.cpus = options->cpus.items,
 		.cpu_count = options->cpus.count,
 		.with_idle = options->with_idle,
+		.is_live = session->attend != NULL,
 		.engine = options->engine,
 		.frequency = options->frequency,
 		.max_memory = options->max_memory,
@@ -172,6 +173,8 @@ static struct error *work_until_over(struct session *session)
 		wait_until(session, MIN(due, work_due));
 		TRY(recorder_work(session->recorder));
 		TRY(start_if_due(session));
+		if (session->attend)
+			TRY(session->attend(session, session->attend_context));
 		if (clock_now() >= progress_due) {
 			show_progress(session);
 			progress_due = clock_now() + PROGRESS_INTERVAL;

@@ -17,6 +17,9 @@ struct session {
 	struct targets targets;
 	struct recorder *recorder;
 	int signals; /* A signalfd. */
+	/* For a live view, else NULL. It is called after each round of work, and may set `end`. */
+	struct error *(*attend)(struct session *session, void *context);
+	void *attend_context;
 
 	uint64_t start_due;	   /* When --delay is over. */
 	uint64_t started, stopped; /* When sampling did; zero until then. */

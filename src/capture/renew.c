@@ -1,0 +1,56 @@
+#include "capture/renew.h"
+
+#include "runtime/instances.h"
+
+/* Below this it is cheaper to keep the locations than to name them again. */
+enum {
+	MOST_PARTS_KEPT = 1 << 16
+};
+
+static struct error *renew_profile(struct profile *profile, uint32_t lasting_strings)
+{
+	AUTO_PTR(profile) fresh = NULL;
+	struct profile old = *profile;
+	uint32_t id;
+
+	TRY(profile_create(&fresh));
+	for (uint32_t i = 0; i < lasting_strings; i++)
+		TRY(profile_add_string(fresh, profile_string(profile, i), &id));
+	VECTOR_EACH(type, &profile->value_types)
+		TRY(VECTOR_PUSH(&fresh->value_types, *type));
+	fresh->default_value_type = old.default_value_type;
+	fresh->period_type = old.period_type;
+	fresh->period = old.period;
+	fresh->start_time = old.start_time;
+	*profile = *fresh;
+	*fresh = old;
+	return NULL;
+}
+
+static void forget_managed_locations(const struct process *process)
+{
+	for (unsigned id = 0; process->runtimes && runtime_of(id); id++) {
+		struct attached_runtime *attached = &process->runtimes->all[id];
+
+		intern_deinit(&attached->named);
+		attached->first_location.count = attached->locations.count = 0;
+	}
+}
+
+struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_strings)
+{
+	struct profile *profile = intake->collector.profile;
+
+	VECTOR_EACH(value, &profile->values)
+		*value = 0;
+	if (profile->locations.count + profile->stacks.count + profile->samples.count <=
+	    MOST_PARTS_KEPT)
+		return NULL;
+	TRY(renew_profile(profile, lasting_strings));
+	locations_start_over(&intake->collector.locations);
+	VECTOR_EACH(image, &intake->processes.files.images.images)
+		locations_start_image_over(*image);
+	MAP_EACH(entry, &intake->processes.processes)
+		forget_managed_locations(entry->pointer);
+	return NULL;
+}
