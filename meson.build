@@ -10,5 +10,7 @@ subdir('tests')
 subdir('bench')
 
 if cli_sources.length() > 0
-  executable('unspool', cli_sources, c_args: strict, dependencies: core_dependency)
+  unspool = executable('unspool', cli_sources, c_args: strict, dependencies: core_dependency,
+    install: true)
+  subdir('manual')
 endif

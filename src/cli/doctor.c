@@ -295,6 +295,10 @@ int doctor_main(int argc, char **argv)
 		     "the commands that would allow more. It takes no samples and changes "
 		     "nothing.\n"
 		     "\n"
+		     "Examples:\n"
+		     "  unspool doctor\n"
+		     "  sudo unspool doctor\n"
+		     "\n"
 		     "Exits with 0 if recording works, and 1 if it does not.");
 		return EXIT_SUCCESS;
 	}
