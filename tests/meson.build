@@ -19,6 +19,7 @@ unit_tests = [
   'sframe_generate',
   'demangle',
   'derive',
+  'history',
   'kallsyms',
   'namer',
   'open',

@@ -27,7 +27,13 @@ static void print_help(FILE *stream)
 	      stream);
 	for (const struct command *command = commands; command->name; command++)
 		fprintf(stream, "  %-9s %s\n", command->name, command->purpose);
-	fputs("\n`unspool sframe SUBCOMMAND --help` lists the options.\n", stream);
+	fputs("\n"
+	      "Examples:\n"
+	      "  unspool sframe attach /bin/ls -o ls\n"
+	      "  unspool sframe check ls\n"
+	      "\n"
+	      "`unspool sframe SUBCOMMAND --help` lists the options.\n",
+	      stream);
 }
 
 int sframe_main(int argc, char **argv)
