@@ -14,7 +14,7 @@ def bash_case(command: Command) -> Iterator[str]:
     names = " ".join(name for option in command.options for name in option.names)
     yield f"  {quote(command.name)})"
     yield f"    children={quote(' '.join(child.words[-1] for child in command.children))}"
-    yield f"    operands={quote(command.operands)}"
+    yield f"    operands='{command.operands}'"
     yield f"    options={quote(names)}"
     yield "    takes=("
     for option in command.options:
@@ -45,7 +45,8 @@ def zsh_case(command: Command) -> Iterator[str]:
     yield f"  {quote(command.name)})"
     yield f"    operands={quote(command.operands)}"
     yield "    children=("
-    yield from (f"      {quote(f'{child.words[-1]}:{child.purpose}')}" for child in command.children)
+    for child in command.children:
+        yield "      " + quote(f"{child.words[-1]}:{child.purpose}")
     yield "    )"
     yield "    options=("
     yield from (f"      {quote(spec)}" for option in command.options for spec in zsh_specs(option))

@@ -42,7 +42,8 @@ def marked(*arguments: Word) -> set[str]:
 def boxes(*arguments: Word) -> dict[str, tuple[str, float]]:
     """By each box's tooltip, its hue and its width."""
     found = {}
-    for box in ElementTree.fromstring(unspool("diff", "-f", "svg", *arguments).stdout).iter(SVG + "g"):
+    picture = ElementTree.fromstring(unspool("diff", "-f", "svg", *arguments).stdout)
+    for box in picture.iter(SVG + "g"):
         red, _, blue = bytes.fromhex(box[1].attrib["fill"][1:])
         hue = "red" if red > blue + 30 else "blue" if blue > red + 30 else "grey"
         found[str(box[0].text).rpartition(" (")[0]] = hue, float(box[1].attrib["width"])
@@ -117,8 +118,8 @@ def test_figures_one_sided_functions_and_colours(tmp_path: Path) -> None:
 
 def test_an_inlined_function_is_the_same_function(tmp_path: Path) -> None:
     builder = Builder()
-    builder.sample([builder.location(builder.mapping("/bin/other"), 1, (builder.function("leaf"), 1),
-                                     (builder.function("main"), 2))], 50)
+    lines = (builder.function("leaf"), 1), (builder.function("main"), 2)
+    builder.sample([builder.location(builder.mapping("/bin/other"), 1, *lines)], 50)
     rows = table(save(tmp_path / "1", {"main;leaf": 50}), builder.save(tmp_path / "2"))
     assert {name: cells[5] for name, cells in rows.items()} == {"leaf": "+0.00", "main": "+0.00"}
 
@@ -133,11 +134,11 @@ def test_samples_of_unequal_weight_are_not_tested(tmp_path: Path) -> None:
     assert "needs samples of equal weight" in out and "*" not in out
 
 
-def test_folded_stacks_that_count_in_periods_are_not_taken_for_millions(tmp_path: Path) -> None:
+def test_counts_in_periods_are_not_taken_for_millions(tmp_path: Path) -> None:
     for scale, expected in (1001001, set[str]()), (1000, {"a", "b"}):
-        (tmp_path / "1").write_text(f"main;a {10 * scale}\nmain;b {11 * scale}\n")
-        (tmp_path / "2").write_text(f"main;a {13 * scale}\nmain;b {8 * scale}\n")
-        assert marked(tmp_path / "1", tmp_path / "2") == expected
+        files = pair(tmp_path, {"main;a": 10 * scale, "main;b": 11 * scale},
+                     {"main;a": 13 * scale, "main;b": 8 * scale})
+        assert marked(*files) == expected
 
 
 @pytest.mark.parametrize("form", ["table", "svg", "html"])
