@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests. Helpers to import are in harness, cases and stacks."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pytest
 from cases import CASES, Case
 from harness import Recorder
 from unprivileged import Home, fresh_home
+
+# No test asks any server but one that it has started.
+os.environ.pop("DEBUGINFOD_URLS", None)
 
 
 @pytest.hookimpl(tryfirst=True)  # type: ignore[misc]
