@@ -36,11 +36,29 @@ static bool find_bias(const struct profile_mapping *mapping, const struct elf_fi
 	return false;
 }
 
+static bool has_line(const struct profile *profile, uint32_t location)
+{
+	return location_function(profile, &profile->locations.items[location])->file;
+}
+
 static bool adds_to(const struct profile *profile, uint32_t location,
 		    const struct named_frames *named)
 {
-	return named->has_symbol && (named->frames[0].file || named->count > 1 ||
-				     location_lacks_name(profile, location));
+	size_t count = profile->locations.items[location].line_count;
+
+	return named->has_symbol && named->count >= count &&
+	       (named->count > count || location_lacks_name(profile, location) ||
+		(named->frames[0].file && !has_line(profile, location)));
+}
+
+/* A server has no more for a file whose DWARF has been read, but a directory may have its .dwo. */
+static bool is_worth_a_search(const struct profile *profile, const struct debug_store *store,
+			      const struct place *places, size_t count)
+{
+	for (size_t i = 0; !store->directory_count && i < count; i++)
+		if (has_line(profile, places[i].location))
+			return false;
+	return true;
 }
 
 static struct error *resolve_mapping(struct profile *profile, struct debug_store *store,
@@ -85,8 +103,7 @@ static bool could_gain(const struct profile *profile, const struct profile_locat
 	const struct profile_function *function = location_function(profile, location);
 	const char *at = strrchr(profile_string(profile, function->name), '@');
 
-	return mapping->kind == FRAME_NATIVE && mapping->build_id && !function->file &&
-	       !(at && !strcmp(at, "@plt"));
+	return mapping->kind == FRAME_NATIVE && mapping->build_id && !(at && !strcmp(at, "@plt"));
 }
 
 struct error *names_resolve(struct profile *profile, struct debug_store *store, size_t *improved)
@@ -104,6 +121,8 @@ struct error *names_resolve(struct profile *profile, struct debug_store *store, 
 		bool is_improved = false;
 
 		end = VECTOR_UPPER_BOUND(&places, mapping, places.items[first].mapping);
+		if (!is_worth_a_search(profile, store, places.items + first, end - first))
+			continue;
 		warn_of(store->warnings, resolve_mapping(profile, store, places.items + first,
 							 end - first, &is_improved));
 		*improved += is_improved;

@@ -4,7 +4,7 @@
 #include "names/debug_store.h"
 
 /*
- * Gives names, inlined calls and lines to the native locations that have no source file yet, where
+ * Gives names, inlined calls and lines to the native locations that lack them, where
  * `store` has a file with their mapping's build id. No name is lost. `*improved` counts the
  * mappings that gained something.
  */

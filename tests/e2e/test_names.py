@@ -118,6 +118,15 @@ def test_a_dwo_must_be_the_right_regular_file(build: Build, replacement: str,
                                                                             ("main", 1)}
 
 
+def test_a_dwo_that_turns_up_later_adds_its_calls(tmp_path: Path) -> None:
+    shell(f"mkdir files && g++ -O2 -g -gsplit-dwarf -c {SOURCE} && g++ -o files/a catalogue.o"
+          " && mkdir later && mv catalogue.dwo later", tmp_path)
+    file, named = tmp_path / "files/a", tmp_path / "named.pb.gz"
+    our_chains(file, addresses_in(file, 2000), tmp_path, "--debug-dir", file.parent)
+    assert "_[i]" not in folded(named)
+    assert INLINED in folded(named, "--debug-dir", file.parent, "--debug-dir", tmp_path / "later")
+
+
 def test_damaged_dwarf_costs_no_symbol(program: Path, tmp_path: Path) -> None:
     addresses, intact = addresses_in(program, 200), program.read_bytes()
     sections = re.findall(r"\.debug_(?:info|abbrev|line|rnglists) +\w+ +\w+ (\w+) (\w+)",
