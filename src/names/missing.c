@@ -53,9 +53,12 @@ struct error *nameless_files_find(struct nameless_files *files, const struct pro
 		files->total = profile_sum(files->total, value);
 		for (uint32_t id = sample->stack; id; id = profile->stacks.items[id].callers) {
 			uint32_t number = file_of[profile->stacks.items[id].location];
-			struct nameless_file *file = number ? &files->list.items[number - 1] : NULL;
+			struct nameless_file *file;
 
-			if (file && file->last_sample != i) {
+			if (!number)
+				continue;
+			file = &files->list.items[number - 1];
+			if (file->last_sample != i) {
 				file->last_sample = i;
 				file->value = profile_sum(file->value, value);
 			}

@@ -1,12 +1,13 @@
 """Checks of -a, -C, --cgroup and labels. They see or change a whole system, in a guest."""
 
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from cases import Case
 from guest_check import Check, Prepare
-from harness import Recording
+from harness import Recording, unspool
 from labels import label_counts
 from stacks import Stack, assert_share, describe, total
 
@@ -227,3 +228,13 @@ def perf_event_bound_to_v1(recording: Recording) -> None:
     assert_spins(recording, "old_style")
     assert set(label_counts(recording.profile, "cgroup")) == {"/hybrid"}
     assert label_counts(recording.profile, "container").most_common(1)[0][0] == DOCKER_ID
+
+
+# The guest's /usr is served by the module 9p.
+@after("""
+record -a -- sh -c 'ls -lR /usr/include/linux >/dev/null'
+""")
+def kernel_modules(recording: Recording) -> None:
+    table = unspool("report", recording.profile).stdout
+    assert set(re.findall(r"(\S+) +v9fs_\w+_\[k\]", table)) == {"[9p]"}
+    assert re.search(r"\[kernel.kallsyms\] +do_syscall_64_\[k\]", table)
