@@ -224,12 +224,18 @@ struct error *locations_name_image(struct locations *locations, struct image *im
 	return NULL;
 }
 
+void locations_prepare_kernel(struct locations *locations)
+{
+	if (locations->unnamed_in_kernel.ids.count && !locations->kernel_namer)
+		kernel_reader_start(&locations->kernel_reader);
+}
+
 struct error *locations_name_kernel(struct locations *locations)
 {
 	if (!locations->unnamed_in_kernel.ids.count)
 		return NULL;
 	if (!locations->kernel_namer)
-		TRY(namer_create_kernel("/proc/kallsyms", locations->warnings,
-					&locations->kernel_namer));
+		TRY(kernel_reader_finish(&locations->kernel_reader, locations->warnings,
+					 &locations->kernel_namer));
 	return name_all(locations->profile, locations->kernel_namer, &locations->unnamed_in_kernel);
 }

@@ -3,8 +3,7 @@
 
 #include "process/code.h"
 #include "profile/profile.h"
-
-struct namer;
+#include "symbols/kernel_reader.h"
 
 struct location_list {
 	VECTOR(uint32_t) ids;
@@ -19,6 +18,7 @@ struct locations {
 	struct location_list unnamed_in_kernel;
 	struct namer *kernel_namer;
 	bool is_live; /* Naming is repeated, so it keeps its namers, and reads only symbols. */
+	struct kernel_reader kernel_reader;
 };
 
 void locations_deinit(struct locations *locations);
@@ -34,6 +34,9 @@ MUST_CHECK struct error *locations_add_user(struct locations *locations,
 
 /* Whether location `id` of `image` is the last byte of a call, as every caller's must be. */
 bool locations_ends_call(struct locations *locations, const struct image *image, uint32_t id);
+
+/* Lets the kernel's symbols be read while images are named. locations_name_kernel() must follow. */
+void locations_prepare_kernel(struct locations *locations);
 
 /* These name the locations that are new since the last time. */
 MUST_CHECK struct error *locations_name_image(struct locations *locations, struct image *image);

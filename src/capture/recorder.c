@@ -263,6 +263,7 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 {
 	struct collector *collector = &recorder->intake.collector;
 
+	locations_prepare_kernel(&collector->locations);
 	VECTOR_EACH(image, &recorder->intake.processes.files.images.images)
 		warn_of(recorder->options.warnings,
 			locations_name_image(&collector->locations, *image));

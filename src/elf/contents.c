@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <zlib.h>
+#include <libdeflate.h>
 #include <zstd.h>
 
 #include "base/numbers.h"
@@ -93,12 +93,19 @@ static uint32_t read_compression_header(const struct elf_file *elf,
 
 static bool unpack(uint32_t method, struct bytes packed, struct elf_data *plain)
 {
-	uLongf size = plain->size;
+	struct libdeflate_decompressor *inflater;
+	bool is_whole;
 
 	if (method == METHOD_ZSTD)
-		return ZSTD_decompress(plain->data, size, packed.data, packed.size) == size;
-	return uncompress(plain->data, &size, packed.data, packed.size) == Z_OK &&
-	       size == plain->size;
+		return ZSTD_decompress(plain->data, plain->size, packed.data, packed.size) ==
+		       plain->size;
+	/* Much faster than zlib, and every recording waits for libc's debug file. */
+	inflater = libdeflate_alloc_decompressor();
+	is_whole = inflater &&
+		   libdeflate_zlib_decompress(inflater, packed.data, packed.size, plain->data,
+					      plain->size, NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(inflater);
+	return is_whole;
 }
 
 static struct error *inflate_section(const struct elf_file *elf, const struct elf_section *section,

@@ -7,4 +7,4 @@ sources += files(
   'symbols.c',
   'tree.c',
 )
-libraries += [dependency('zlib'), dependency('libzstd')]
+libraries += [dependency('zlib'), dependency('libdeflate'), dependency('libzstd')]

@@ -9,6 +9,7 @@ sources += files(
   'dwarf/split.c',
   'functions.c',
   'kallsyms.c',
+  'kernel_reader.c',
   'mini_debug.c',
   'namer.c',
   'plt.c',
