@@ -1,0 +1,6 @@
+sources += files(
+  'code.c',
+  'cpython.c',
+  'layout.c',
+  'lines.c',
+)
