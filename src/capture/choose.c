@@ -97,6 +97,7 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 	struct user_engine_limits limits;
 
 	error = sideband_init(&intake->sideband, &intake->processes, setting->epoll_fd);
+	intake->sideband.jit = &intake->collector.jit;
 	if (error && options->engine == ENGINE_BPF && !capability_is_held(CAP_PERFMON))
 		return with_remedy(error, NULL);
 	TRY(explain_for_target(error, options->target));

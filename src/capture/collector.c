@@ -14,6 +14,7 @@ struct error *collector_init(struct collector *collector, uint64_t period,
 	TRY(profile_add_value_type(profile, "cpu", "nanoseconds"));
 	profile->period_type = profile->value_types.items[1];
 	profile->period = (int64_t)period;
+	jit_names_init(&collector->jit, profile, warnings);
 	TRY(profile_add_string(profile, LABEL_PROCESS, &collector->keys.process));
 	TRY(profile_add_string(profile, LABEL_THREAD, &collector->keys.thread));
 	TRY(profile_add_string(profile, LABEL_PID, &collector->keys.pid));
@@ -28,6 +29,7 @@ void collector_deinit(struct collector *collector)
 {
 	VECTOR_DEINIT(&collector->stack.ids);
 	cgroup_labels_deinit(&collector->cgroups);
+	jit_names_deinit(&collector->jit);
 	locations_deinit(&collector->locations);
 	profile_destroy(TAKE(collector->profile));
 }
@@ -62,6 +64,8 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 			break;
 		}
 		TRY(locations_add_user(&collector->locations, view->process, &place, address, &id));
+		if (!place.image && place.mapping && mapping_is_anonymous_code(place.mapping))
+			TRY(jit_names_claim(&collector->jit, view, address, &id));
 		/* Wrong unwind data and made-up stacks both lead to addresses that no call pushed.
 		 */
 		if (place.image && !(walk->frames[i] & FRAME_EXACT) &&

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "capture/cgroup_labels.h"
+#include "capture/jit_names.h"
 #include "capture/locations.h"
 #include "capture/sample.h"
 
 struct collector {
 	struct profile *profile;
 	struct locations locations;
+	struct jit_names jit;
 	struct cgroup_labels cgroups;
 	struct {
 		uint32_t process, thread, pid, tid, cgroup, container, truncated;

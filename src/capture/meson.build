@@ -43,6 +43,8 @@ sources += files(
   'collector.c',
   'event_group.c',
   'intake.c',
+  'jit_names.c',
+  'jit_source.c',
   'kernel/engine.c',
   'kernel/pace.c',
   'kernel/programs.c',

@@ -63,6 +63,13 @@ static void retire_image(void *context, struct image *image)
 	release_table(recorder, image);
 }
 
+static void forget_space(void *context, struct process *process)
+{
+	struct intake *intake = context;
+
+	jit_names_forget(&intake->collector.jit, &intake->processes, process);
+}
+
 /* There is a descriptor for each thread on each CPU, and one for each file. */
 static void raise_descriptor_limit(void)
 {
@@ -115,6 +122,8 @@ static struct error *set_up(struct recorder *recorder)
 		TRY(cgroup_open(options->cgroup, &recorder->cgroup_fd));
 	raise_descriptor_limit();
 	intake->processes.forget_runtimes = runtimes_forget_process;
+	intake->processes.forget_space = forget_space;
+	intake->processes.forget_context = intake;
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
 							     .release_table = release_table,
@@ -158,6 +167,7 @@ void recorder_destroy(struct recorder *recorder)
 		recorder->engine->methods->destroy(recorder->engine);
 	recorder->engine = NULL;
 	sideband_deinit(&recorder->intake.sideband);
+	recorder->intake.processes.forget_space = NULL;
 	process_table_deinit(&recorder->intake.processes);
 	collector_deinit(&recorder->intake.collector);
 	walker_destroy(recorder->intake.walker);
@@ -268,6 +278,7 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 		warn_of(recorder->options.warnings,
 			locations_name_image(&collector->locations, *image));
 	warn_of(recorder->options.warnings, locations_name_kernel(&collector->locations));
+	jit_names_settle(&collector->jit, &recorder->intake.processes);
 	if (recorder->started_at)
 		collector->profile->duration =
 			(int64_t)((recorder->stopped_at ?: clock_now()) - recorder->started_at);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "capture/jit_names.h"
 
 #define WATCH_CHECK_INTERVAL (SECOND / 2)
 
@@ -274,7 +275,12 @@ static struct error *apply_fork(struct sideband *sideband, const struct change *
 	if (parent && !process_is_trusted(sideband->table, parent) &&
 	    change->time >= MAX(sideband->losing_until, parent->checked_until))
 		TRY(sideband_recover(sideband, parent, parent_pid, change->time));
-	return process_forked(sideband->table, parent_pid, child_pid);
+	TRY(process_forked(sideband->table, parent_pid, child_pid));
+	if (!parent || !sideband->jit)
+		return NULL;
+	return jit_names_forked(sideband->jit,
+				&(struct process_view){ sideband->table, parent, parent_pid, change->time },
+				process_find(sideband->table, child_pid));
 }
 
 static struct error *apply(struct sideband *sideband, const struct change *change)

@@ -27,6 +27,8 @@ void process_invalidate(struct process_table *table, struct process *process)
 void process_reset(struct process_table *table, struct process *process)
 {
 	process_invalidate(table, process);
+	if (table->forget_space)
+		table->forget_space(table->forget_context, process);
 	if (table->forget_runtimes)
 		table->forget_runtimes(process);
 	space_clear(&process->space, &table->files);

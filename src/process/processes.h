@@ -35,6 +35,9 @@ struct process_table {
 	void *context;
 	/* Called when an address space is forgotten. May be NULL. */
 	void (*forget_runtimes)(struct process *process);
+	/* Likewise, while its mappings are still listed. */
+	void (*forget_space)(void *context, struct process *process);
+	void *forget_context;
 };
 
 void process_table_deinit(struct process_table *table);

@@ -1,0 +1,7 @@
+sources += files(
+  'file.c',
+  'jitdump.c',
+  'log.c',
+  'owner.c',
+  'perf_map.c',
+)
