@@ -129,7 +129,8 @@ pid_t jit_source_identify(struct jit_source *source, const struct process_view *
 		borrow_identity(source, view->table, has_owner);
 		return 0;
 	}
-	if (source->parent || !owner->is_fork || !owner->stack || !read_owner(owner->parent, &parent))
+	if (source->parent || !owner->is_fork || !owner->stack ||
+	    !read_owner(owner->parent, &parent))
 		return 0;
 	return parent.stack == owner->stack ? owner->parent : 0;
 }

@@ -278,9 +278,10 @@ static struct error *apply_fork(struct sideband *sideband, const struct change *
 	TRY(process_forked(sideband->table, parent_pid, child_pid));
 	if (!parent || !sideband->jit)
 		return NULL;
-	return jit_names_forked(sideband->jit,
-				&(struct process_view){ sideband->table, parent, parent_pid, change->time },
-				process_find(sideband->table, child_pid));
+	return jit_names_forked(
+		sideband->jit,
+		&(struct process_view){ sideband->table, parent, parent_pid, change->time },
+		process_find(sideband->table, child_pid));
 }
 
 static struct error *apply(struct sideband *sideband, const struct change *change)

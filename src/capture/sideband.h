@@ -15,7 +15,7 @@ struct change;
 struct sideband {
 	struct event_group group;
 	struct process_table *table;
-	struct jit_names *jit; /* Is told of forks. May be NULL. */
+	struct jit_names *jit;	       /* Is told of forks. May be NULL. */
 	VECTOR(struct change) pending; /* By time. */
 	size_t applied;		       /* How many of them. */
 	uint64_t read_at;

@@ -1,4 +1,5 @@
 cli_sources += files(
+  'annotate.c',
   'audit.c',
   'console.c',
   'diff.c',

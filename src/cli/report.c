@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "base/output.h"
+#include "cli/annotate.h"
 #include "cli/cli.h"
 #include "cli/names.h"
 #include "profile/merge.h"
@@ -31,6 +32,7 @@ static const char help[] =
 	"                       pprof   gzipped pprof\n"
 	"  -o, --output FILE    write to FILE; the ending .folded, .html or .pb.gz sets the "
 	"format\n"
+	"      --annotate NAME  the samples of a function, by source line and instruction\n"
 	"      --value NAME     the value to show, such as samples or cpu\n"
 	"  -n, --limit ROWS     the most rows in top; 0 is all (default: 40 on a terminal, else "
 	"all)\n"
@@ -52,12 +54,14 @@ struct report_options {
 	enum view_format format;
 	struct view_options view;
 	struct name_options names;
+	struct annotate_options annotate;
 	bool has_format, has_limit, help;
 };
 
 enum {
 	OPTION_VALUE = 256,
 	OPTION_TITLE,
+	OPTION_ANNOTATE,
 };
 
 static struct error *parse_option(struct report_options *options, int option, char **argv)
@@ -82,6 +86,9 @@ static struct error *parse_option(struct report_options *options, int option, ch
 		return NULL;
 	case OPTION_VALUE:
 		options->view.value = optarg;
+		return NULL;
+	case OPTION_ANNOTATE:
+		options->annotate.function = optarg;
 		return NULL;
 	case OPTION_TITLE:
 		options->view.title = optarg;
@@ -122,6 +129,7 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 		{ "limit", required_argument, NULL, 'n' },
 		{ "value", required_argument, NULL, OPTION_VALUE },
 		{ "title", required_argument, NULL, OPTION_TITLE },
+		{ "annotate", required_argument, NULL, OPTION_ANNOTATE },
 		NAME_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -136,7 +144,11 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 		options->output = "-";
 	if (!options->view.title)
 		options->view.title = frame_base_name(options->inputs[0]);
-	return choose_format(options);
+	TRY(choose_format(options));
+	options->annotate.shows_all = options->has_limit && !options->view.limit;
+	if (options->annotate.function && (options->has_format || options->format != VIEW_TOP))
+		return error_new("--annotate writes text of its own, and takes no format");
+	return NULL;
 }
 
 static struct error *open_file(const char *path, FILE **stream)
@@ -197,7 +209,11 @@ static struct error *report(struct report_options *options)
 	}
 	TRY(read_inputs(options, &profile));
 	TRY(name_options_apply(&options->names, profile));
-	error = view_write(profile, options->format, &options->view, output.stream);
+	if (options->annotate.function)
+		error = annotate_report(profile, &options->view, options->annotate, &options->names,
+					output.stream);
+	else
+		error = view_write(profile, options->format, &options->view, output.stream);
 	if (error)
 		return ferror(output.stream) ? error_prefix(error, "%s", output.path) : error;
 	return output_commit(&output);
@@ -221,5 +237,5 @@ int report_main(int argc, char **argv)
 		error_destroy(error);
 		return EXIT_SUCCESS;
 	}
-	return cli_error(error);
+	return options.annotate.function ? annotate_error(error) : cli_error(error);
 }

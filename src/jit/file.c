@@ -104,8 +104,8 @@ static struct error *adopt(struct jit_file *file, int fd, const char *path,
 struct error *jit_file_adopt(struct jit_file *file, int fd, const char *path,
 			     const struct jit_owner *owner)
 {
-	return only_first(file, error_prefix(adopt(file, fd, path, owner),
-					     "JIT names not read: %s", path));
+	return only_first(
+		file, error_prefix(adopt(file, fd, path, owner), "JIT names not read: %s", path));
 }
 
 static uint64_t hash_ending(const struct jit_file *file)

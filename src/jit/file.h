@@ -15,9 +15,9 @@ enum jit_format {
 struct jit_file {
 	enum jit_format format;
 	int fd;
-	char *path;	 /* For messages. */
-	uint64_t offset; /* How much has been parsed. */
-	uint64_t ending; /* A hash of the bytes before `offset`, to notice a rewrite. */
+	char *path;		 /* For messages. */
+	uint64_t offset;	 /* How much has been parsed. */
+	uint64_t ending;	 /* A hash of the bytes before `offset`, to notice a rewrite. */
 	uint64_t size, modified; /* At the last read. */
 	bool is_given_up, has_warned;
 	struct perf_map map;

@@ -30,7 +30,8 @@ static uint64_t our_time(struct jitdump *dump, const struct jit_clock *clock, ui
 	double time = (double)stamp - (double)clock->offset;
 
 	if (dump->counts_ticks)
-		time = (double)clock->now - ((double)clock->ticks - (double)stamp) * clock->tick_length;
+		time = (double)clock->now -
+		       ((double)clock->ticks - (double)stamp) * clock->tick_length;
 	if (!stamp || time > (double)(clock->now + SECOND) ||
 	    (dump->counts_ticks && clock->tick_length <= 0))
 		dump->has_unknown_clock = true;

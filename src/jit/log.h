@@ -16,7 +16,8 @@ struct jit_line {
 
 struct jit_code {
 	uint64_t start;
-	uint64_t time; /* On our monotonic clock. In a log that is not timed, the latest it can be. */
+	uint64_t time; /* On our monotonic clock. In a log that is not timed, the latest it can be.
+			*/
 	uint32_t size;
 	uint32_t name; /* A string; 0 where code has moved away. */
 	uint32_t first_line, line_count;
@@ -46,8 +47,8 @@ MUST_CHECK struct error *jit_log_add(struct jit_log *log, struct jit_code code);
 uint32_t jit_log_latest(const struct jit_log *log, uint64_t address, uint64_t time);
 
 /*
- * The code that ran at `address` all through the times `from` to `until`, or NULL. `*is_listed` says
- * whether any may have: it is true with NULL where code of two names may have.
+ * The code that ran at `address` all through the times `from` to `until`, or NULL. `*is_listed`
+ * says whether any may have: it is true with NULL where code of two names may have.
  */
 const struct jit_code *jit_log_find(const struct jit_log *log, uint64_t address, uint64_t from,
 				    uint64_t until, bool *is_listed);

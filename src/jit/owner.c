@@ -58,7 +58,8 @@ struct error *jit_owner_read(pid_t task, struct jit_owner *owner)
 
 	suspended -= MIN(suspended, clock_now());
 	TRY(proc_read(&status, "/proc/%d/status", task));
-	if (!read_numbers(status, "\nTgid:", &pid, 1) || read_numbers(status, "\nUid:", users, 4) < 4)
+	if (!read_numbers(status, "\nTgid:", &pid, 1) ||
+	    read_numbers(status, "\nUid:", users, 4) < 4)
 		return error_errno(ESRCH, "/proc/%d/status", task);
 	TRY(proc_read(&stat, "/proc/%d/stat", (pid_t)pid));
 	/* The name, in brackets, can hold anything. A letter for the state follows it. */

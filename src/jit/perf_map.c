@@ -36,7 +36,8 @@ static bool read_field(struct reader *line, uint64_t *number)
 	for (*number = 0; isxdigit(peek(line)) && !(*number >> 60); line->offset++) {
 		int digit = tolower(peek(line));
 
-		*number = *number << 4 | (unsigned)(isdigit(digit) ? digit - '0' : digit - 'a' + 10);
+		*number =
+			*number << 4 | (unsigned)(isdigit(digit) ? digit - '0' : digit - 'a' + 10);
 	}
 	return line->offset > start && skip_blanks(line);
 }

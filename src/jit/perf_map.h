@@ -1,4 +1,5 @@
-/* perf-PID.map: for each piece of code, a line "START SIZE NAME" with the numbers in hexadecimal. */
+/* perf-PID.map: for each piece of code, a line "START SIZE NAME" with the numbers in hexadecimal.
+ */
 #pragma once
 
 #include "jit/log.h"

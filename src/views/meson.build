@@ -1,4 +1,9 @@
 sources += files(
+  'annotate/annotate.c',
+  'annotate/choose.c',
+  'annotate/instructions.c',
+  'annotate/lines.c',
+  'annotate/subject.c',
   'call_tree.c',
   'svg.c',
   'folded.c',
