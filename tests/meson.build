@@ -20,6 +20,7 @@ unit_tests = [
   'demangle',
   'derive',
   'history',
+  'jit',
   'kallsyms',
   'namer',
   'open',

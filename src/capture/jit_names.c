@@ -169,6 +169,8 @@ static struct error *show(struct profile *profile, pid_t pid, const struct site 
 	TRY(profile_add_string(profile, MAPPING_NAME, &mapping.path));
 	TRY(profile_add_mapping(profile, &mapping, &location->mapping));
 	location->address = address;
+	/* Its lines were shared with the nameless location, and must not be written over. */
+	location->line_count = 0;
 	return profile_name_location(profile, site->location, &line, 1);
 }
 

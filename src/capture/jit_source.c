@@ -149,18 +149,11 @@ static void find_perf_map(struct jit_source *source)
 			jit_file_adopt(&source->files[JIT_PERF_MAP], fd, path, &source->owner));
 }
 
-/* A writer maps its file as code, so that profilers hear of it. A fork has its parent's as well. */
-static bool is_own_marker(const struct jit_source *source, const char *path)
+/* A fork has the mapping of its parent's file as well. */
+static bool is_own_dump(const struct jit_source *source, const char *path)
 {
-	const char *name = basename(path);
-	char *rest;
-	long pid;
+	long pid = strtol(basename(path) + strlen("jit-"), NULL, 10);
 
-	if (strncmp(name, "jit-", 4) != 0)
-		return false;
-	pid = strtol(name + 4, &rest, 10);
-	if (!strstr(rest, ".dump"))
-		return false;
 	return pid == source->owner.own_pid || !(source->parent || source->owner.is_fork);
 }
 
@@ -175,7 +168,7 @@ static void find_dump(struct jit_source *source, const struct process_view *view
 
 		if (file->fd >= 0 || file->has_warned)
 			return;
-		if (!mapping->file || !is_own_marker(source, mapping->file->path))
+		if (!mapping_is_jitdump(mapping) || !is_own_dump(source, mapping->file->path))
 			continue;
 		request.identity = &mapping->file->identity;
 		request.path = mapping->file->path;

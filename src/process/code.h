@@ -30,6 +30,14 @@ bool code_find_for_walk(const struct process_view *view, uint64_t address, struc
 /* For a walk_target: from the file if that is open, and otherwise from the live process. */
 size_t code_read(const struct process_view *view, uint64_t address, void *into, size_t size);
 
+/* The writer of a jitdump file maps it as code, so that profilers hear of it. */
+static inline bool mapping_is_jitdump(const struct mapping *mapping)
+{
+	const char *name = mapping->file ? basename(mapping->file->path) : "";
+
+	return !strncmp(name, "jit-", 4) && strstr(name, ".dump");
+}
+
 /* Whether the mapping is known to hold code that no ELF file describes, as a JIT's does. */
 static inline bool mapping_is_anonymous_code(const struct mapping *mapping)
 {

@@ -119,7 +119,7 @@ static void open_files(const struct process_view *view, bool thoroughly)
 	VECTOR_EACH(mapping, &space->mappings)
 		thoroughly |= mapping->is_sampled && mapping_is_anonymous_code(mapping);
 	VECTOR_EACH(mapping, &space->mappings)
-		if (thoroughly && !mapping->anchor)
+		if (thoroughly && !mapping->anchor && !mapping_is_jitdump(mapping))
 			code_open(view, mapping, mapping->start);
 }
 

@@ -15,7 +15,6 @@ from stacks import assert_share, describe
 
 Script = Callable[..., Recording]
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-MAP = "/tmp/perf-$PPID.map"
 
 
 def remove_map(pid: int | str) -> None:
@@ -95,14 +94,26 @@ def test_container_that_has_gone(writer: Path, record: Recorder, start: str) -> 
                  "a")
 
 
+def with_map(script: Script, change: str) -> Recording:
+    """The map is made as /tmp/new-PID, changed, and only then put in place."""
+    return script("load=a", f'sh=map=/tmp/new-$PPID; echo "$CODE a a" >$map; {change}; '
+                  "mv $map /tmp/perf-$PPID.map", "run=a")
+
+
+def test_map_with_a_bad_line(script: Script) -> None:
+    recording = with_map(script, "sed -i 1inonsense $map")
+    assert_names(recording, "a")
+    assert recording.stderr.count("line 1 is not 'START SIZE NAME'") == 1
+
+
 @pytest.mark.parametrize("change, cause", [
-    (f"mv {MAP} real; ln -s $PWD/real {MAP}", "is a symbolic link"),
-    (f"rm {MAP}; mkfifo {MAP}", "is not a regular file"),
-    (f"truncate -s 2G {MAP}", "is larger than 1 GiB"),
-    pytest.param(f"chown 12345 {MAP}", "belongs to user 12345", marks=as_root),
-    (f"touch -d yesterday {MAP}", None)])
+    ("mv $map real; ln -s $PWD/real $map", "is a symbolic link"),
+    ("rm $map; mkfifo $map", "is not a regular file"),
+    ("truncate -s 2G $map", "is larger than 1 GiB"),
+    pytest.param("chown 12345 $map", "belongs to user 12345", marks=as_root),
+    ("touch -d yesterday $map", None)])
 def test_refused_map(script: Script, change: str, cause: str | None) -> None:
-    recording = script("map load=a", f"sh={change}", "run=a")
+    recording = with_map(script, change)
     assert not any(s.holds("a") for s in recording.stacks)
     assert not cause or recording.stderr.count(cause) == 1
 
@@ -126,6 +137,7 @@ def test_node(record: Recorder, flag: str) -> None:
     recording = record.launched(["node", flag, "-e", "function fib(n) { return n < 2 ? n : "
                                  "fib(n - 1) + fib(n - 2) }; fib(39); console.log(process.pid)"])
     remove_map(int(recording.stdout))
+    assert ".dump" not in recording.stderr
     assert_share(recording.stacks, 0.3,
                  lambda s: any("fib" in f and f.endswith("_[j]") for f in s.frames), "are in fib")
 

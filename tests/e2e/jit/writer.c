@@ -143,8 +143,12 @@ static void obey(const char *word)
 
 int main(int argc, char **argv)
 {
+	char address[32];
+
 	jit.code = jit.slots = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	snprintf(address, sizeof address, "%p", (void *)jit.code);
+	setenv("CODE", address, 1);
 	printf("%d\n", getpid());
 	fflush(stdout);
 	for (int i = 1; i < argc; i++) {
