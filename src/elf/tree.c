@@ -108,9 +108,10 @@ static void leave(struct walk *walk)
 static struct error *visit(struct elf_tree *tree, struct tree_file *file,
 			   const struct elf_file *elf)
 {
-	bool is_new = false;
+	bool is_new = true;
 
-	TRY(note_seen(tree, &file->status, &is_new));
+	if (!tree->visits_every_name || file->status.st_nlink == 1)
+		TRY(note_seen(tree, &file->status, &is_new));
 	file->elf = elf;
 	return is_new ? tree->visit(tree->context, file) : NULL;
 }
@@ -164,10 +165,13 @@ static void report(const struct elf_tree *tree, const char *path, struct error *
 
 static void take_next(struct walk *walk, struct level *level)
 {
-	const char *name = level->entries[level->next++]->d_name;
+	const struct dirent *entry = level->entries[level->next++];
+	const char *name = entry->d_name;
 	const char *slash = level->path[strlen(level->path) - 1] == '/' ? "" : "/";
 	char *path;
 
+	if (entry->d_type == DT_LNK)
+		return;
 	if (asprintf(&path, "%s%s%s", level->path, slash, name) < 0) {
 		report(walk->tree, level->path, error_no_memory());
 		return;

@@ -19,13 +19,15 @@ struct tree_file {
 	const char *name;
 };
 
-/* Set the first three; the rest starts as zero. */
+/* Set the first three, and the flag if it is wanted; the rest starts as zero. */
 struct elf_tree {
 	struct error *(*visit)(void *context, const struct tree_file *file);
 	/* Takes the error of a visit, or of what could not be read. The walk then goes on. */
 	void (*fail)(void *context, const char *path, struct error *error);
 	void *context;
-	struct intern seen; /* So that a file is visited once, however many names it has. */
+	bool visits_every_name; /* Otherwise a file with hard links is visited by its first alone.
+				 */
+	struct intern seen;
 };
 
 void elf_tree_deinit(struct elf_tree *tree);

@@ -18,9 +18,9 @@ static void note_failure(void *log, const char *path, struct error *error)
 	error_destroy(error);
 }
 
-static void assert_walk(const char *path, const char *expected)
+static void assert_visits(const char *path, bool every_name, const char *expected)
 {
-	AUTO(elf_tree) tree = { .visit = note_file, .fail = note_failure };
+	AUTO(elf_tree) tree = { note_file, note_failure, .visits_every_name = every_name };
 	AUTO_FREE char *text = NULL;
 	size_t size = 0;
 
@@ -30,11 +30,17 @@ static void assert_walk(const char *path, const char *expected)
 	assert_string_equal(text, expected);
 }
 
+static void assert_walk(const char *path, const char *expected)
+{
+	assert_visits(path, false, expected);
+}
+
 static void files_come_sorted_and_once(void **state)
 {
 	(void)state;
 	SHELL("mkdir -p s/b && for f in s/c s/b/z s/a s/B; do cp /bin/true $f; done && ln s/a s/d");
 	assert_walk("s/", "s/B s/a s/b/z s/c ");
+	assert_visits("s/", true, "s/B s/a s/b/z s/c s/d ");
 }
 
 static void links_and_what_is_not_elf_are_passed_over_unless_named(void **state)
