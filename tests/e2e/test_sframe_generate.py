@@ -248,7 +248,8 @@ def test_refusals_name_the_cause_and_write_nothing(tmp_path: Path) -> None:
     no_cfi = build(tmp_path / "no_cfi.so", "-shared -fPIC -nostartfiles "
                    "-fno-asynchronous-unwind-tables -g0 -Wl,--no-ld-generated-unwind-info")
     assert "ELF" in refusal(CASES / "plain.c")
-    assert "not an executable or a shared library" in refusal(build(tmp_path / "plain.o", "-c"))
+    relocatable = build(tmp_path / "plain.o", "-c -o a.out")
+    assert "not an executable or a shared library" in refusal(relocatable)
     assert "no unwind data" in refusal(no_cfi)
     assert "over 2 GiB" in refusal(program, "--sframe-version", 2, "--address", "0x100000000")
     assert "--sframe-version" in refusal(program, "--sframe-version", 1, status=2)
