@@ -9,6 +9,7 @@ enum attach_outcome {
 	ATTACH_UNCHANGED,
 	ATTACH_LINKED,	    /* A further name of a file that was converted. */
 	ATTACH_PASSED_OVER, /* Found in a directory, and not the kind of ELF that takes SFrame. */
+	ATTACH_NO_UNWIND_DATA, /* Found in a directory, with nothing to make SFrame from. */
 	ATTACH_REFUSED,
 	ATTACH_OUTCOME_COUNT,
 };
@@ -16,7 +17,7 @@ enum attach_outcome {
 struct attach_result {
 	const char *path;
 	enum attach_outcome outcome;
-	const char *message; /* Why it was passed over or refused. It names the file. */
+	const char *message; /* Why it was not converted. It names the file. */
 	uint64_t old_size, new_size;
 	uint64_t cfi_bytes, cfi_bytes_covered, derived_bytes_covered;
 };

@@ -14,6 +14,7 @@
 void conversion_deinit(struct conversion *conversion)
 {
 	headers_deinit(&conversion->headers);
+	row_set_deinit(&conversion->eh_frame);
 	sframe_plan_deinit(&conversion->plan);
 }
 
@@ -127,7 +128,8 @@ struct error *conversion_prepare(struct conversion *conversion)
 
 	TRY(check_kind(elf));
 	TRY(headers_read(elf, &conversion->headers));
-	TRY(sframe_plan_file(elf, &conversion->options, conversion->warnings, &conversion->plan));
+	TRY(sframe_plan_keeping_rows(elf, &conversion->options, conversion->warnings,
+				     &conversion->plan, &conversion->eh_frame));
 	TRY(compare_with_present(conversion));
 	return conversion->is_needless ? NULL : look_beyond_elf(conversion);
 }
@@ -143,7 +145,8 @@ static struct error *check_result(const struct conversion *conversion, int fd, u
 	TRY(elf_file_create(copy, conversion->elf->name, &result));
 	*size = result->size;
 	TRY(prove_same_program(conversion->elf, &conversion->headers, result));
-	TRY(sframe_check(result, NULL, &verdict));
+	/* That has shown its .eh_frame to be the original's, at the same address. */
+	TRY(sframe_check_against(result, &conversion->eh_frame, &verdict));
 	TRY(sframe_verdict_fault(&verdict));
 	return sframe_verdict_refusal(
 		&verdict, conversion->options.version >= 3 ? SFRAME_FOR_LINUX : SFRAME_FOR_GLIBC);

@@ -13,6 +13,7 @@ struct conversion {
 	const struct warnings *warnings;
 
 	struct headers headers;
+	struct row_set eh_frame;
 	struct sframe_plan plan;
 	bool had_sframe;
 	bool is_needless; /* The file has this very SFrame already. */

@@ -11,7 +11,6 @@
 
 struct run {
 	const struct attach_options *options;
-	struct elf_tree tree;
 	struct pool pool;
 	/* Files that are converted, and have names that still lead to the old contents. */
 	VECTOR(struct replacement) linked;
@@ -25,6 +24,7 @@ struct job {
 	char *name;
 	bool is_given;
 
+	bool lacks_unwind_data;
 	struct replacement replacement;
 	struct attach_result result;
 	struct error *error;
@@ -97,8 +97,12 @@ static struct error *replace(struct job *job, const struct sframe_options *optio
 	AUTO(conversion)
 	conversion = { job->elf, *options, .is_in_place = true, .warnings = &warnings };
 	struct replacement *replacement = &job->replacement;
+	struct error *error = conversion_prepare(&conversion);
 
-	TRY(conversion_prepare(&conversion));
+	/* With a warning, it has some that is damaged. */
+	job->lacks_unwind_data = error && error->code == ENODATA && !job->warnings.count &&
+				 !conversion.plan.report.gaps.count;
+	TRY(error);
 	job->result = conversion_result(&conversion);
 	if (conversion.is_needless)
 		return NULL;
@@ -167,6 +171,16 @@ static struct error *remember_links(struct run *run, struct replacement *replace
 	return NULL;
 }
 
+/* What a directory holds need not be fit for SFrame, but a file that is named has to be. */
+static enum attach_outcome outcome_of_error(const struct job *job)
+{
+	if (job->is_given)
+		return ATTACH_REFUSED;
+	if (job->lacks_unwind_data)
+		return ATTACH_NO_UNWIND_DATA;
+	return job->error->code == ENOEXEC ? ATTACH_PASSED_OVER : ATTACH_REFUSED;
+}
+
 static void finish(void *context, void *item)
 {
 	struct run *run = context;
@@ -174,16 +188,14 @@ static void finish(void *context, void *item)
 	AUTO_PTR(job) job = item;
 
 	if (job->error) {
-		bool is_other_kind = !job->is_given && job->error->code == ENOEXEC;
-
 		job->result = (struct attach_result){
 			.path = job->elf->name,
-			.outcome = is_other_kind ? ATTACH_PASSED_OVER : ATTACH_REFUSED,
+			.outcome = outcome_of_error(job),
 			.message = job->error->message,
 		};
 	}
 	VECTOR_EACH(warning, &job->warnings)
-		if (*warning && !job->error)
+		if (*warning && (!job->error || job->error->code == ENODATA))
 			warn_of(options->warnings, error_new("%s", *warning));
 	if (job->replacement.name)
 		warn_of(options->warnings, remember_links(run, &job->replacement));
@@ -198,11 +210,6 @@ static struct error *visit(void *context, const struct tree_file *file)
 	if (!job)
 		return error_no_memory();
 	TRY(job_init(job, file));
-	if (file->status.st_nlink > 1) {
-		/* The walk would skip this file's other names, and each has to be replaced. */
-		intern_deinit(&run->tree.seen);
-		run->tree.seen = (struct intern){ 0 };
-	}
 	VECTOR_EACH(earlier, &run->linked)
 		if (is_same_file(&earlier->original, &file->status))
 			return relink(run, earlier, job, file->elf->name);
@@ -222,13 +229,13 @@ static void fail(void *context, const char *path, struct error *error)
 
 void attach_in_place(char *const *paths, size_t count, const struct attach_options *options)
 {
-	struct run run = { options, .tree = { .visit = visit, .fail = fail, .context = &run } };
+	struct run run = { .options = options };
+	AUTO(elf_tree) tree = { visit, fail, &run, .visits_every_name = true };
 
 	pool_init(&run.pool, work, finish, &run);
 	for (size_t i = 0; i < count; i++)
-		elf_tree_walk(&run.tree, paths[i]);
+		elf_tree_walk(&tree, paths[i]);
 	pool_deinit(&run.pool);
-	elf_tree_deinit(&run.tree);
 	VECTOR_EACH(replacement, &run.linked)
 		replacement_deinit(replacement);
 	VECTOR_DEINIT(&run.linked);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from attaching import assert_runs, attach, build, in_place, run
+from attaching import assert_runs, attach, build, in_place, run, sections
 from harness import TIMEOUT, UNSPOOL, running, unspool
 from unprivileged import NOBODY, Home, needs_root
 
@@ -98,6 +98,26 @@ def test_hard_links_within_the_tree_stay_linked(program: Path, tmp_path: Path) -
     assert all(name.samefile(names[0]) for name in names)
     assert_runs(names[0])
     assert_runs(program, version=0)
+
+
+def test_no_unwind_data_fails_only_a_file_that_is_named(tmp_path: Path) -> None:
+    data = tmp_path / "data.so"
+    run("gcc", "-shared", "-xc", "/dev/null", "-Wl,--no-ld-generated-unwind-info", "-o", data)
+    before = data.read_bytes()
+    said = in_place(tmp_path)
+    assert f"{data}: no unwind data" in said and "passed over 1 with no unwind data" in said
+    assert in_place(tmp_path, "-q") == ""
+    assert f"{data}: no unwind data" in in_place(data, "-q", status=1)
+    assert data.read_bytes() == before
+
+
+def test_ruined_unwind_data_fails_a_tree(program: Path, tmp_path: Path) -> None:
+    _, offset, size = sections(program)[".eh_frame"]
+    with program.open("r+b") as file:
+        file.seek(offset)
+        file.write(b"\x7f" * size)
+    said = in_place(tmp_path, status=1)
+    assert f"{program}: .eh_frame+0: " in said and "1 refused" in said
 
 
 def test_follows_only_the_symbolic_links_that_are_named(program: Path, tmp_path: Path) -> None:

@@ -235,6 +235,9 @@ TEST(linux_refuses_what_a_reader_can_get_past)
 	assert_fails_with(
 		ask_linux(MAKE(3, { 16, 1, .type = 1, .rows = BYTES(0, 0x06, 0x39, 8, 0) })),
 		"surplus");
+	assert_succeeds(ask_linux(MAKE(3, { 16, 1, .type = 1, .rows = BYTES(0, 0x04, 0x39, 8) })));
+	assert_fails_with(ask_linux(MAKE(3, { 16, 1, .type = 1, .rows = BYTES(0, 0x04, 0x3d, 8) })),
+			  "reserved bit");
 }
 
 static struct rule frame(uint8_t base, int64_t offset, int32_t rbp_slot)
@@ -279,6 +282,22 @@ TEST(only_a_popped_slot_is_as_good_as_the_register)
 	assert_false(agrees(pushed, below, frame(RSP, 8, -24)));
 }
 
+TEST(rules_that_agree_in_one_function_are_compared_again_in_the_next)
+{
+	const struct rule bare = frame(RSP, 8, 0), pushed = frame(RSP, 16, -16);
+	const struct rule below = frame(RSP, 8, -16);
+	AUTO(row_set) cfi = { .arch = &arch_x86_64 };
+	AUTO(row_set) sframe = { .arch = &arch_x86_64 };
+	AUTO(sframe_comparison) result = { 0 };
+
+	assert_succeeds(row_set_add(&cfi, 0, 4, &pushed, true));
+	assert_succeeds(row_set_add(&cfi, 4, 8, &below, false)); /* Popped. */
+	assert_succeeds(row_set_add(&cfi, 8, 11, &below, true)); /* In the red zone. */
+	assert_succeeds(row_set_add(&sframe, 4, 11, &bare, true));
+	assert_succeeds(sframe_compare(&sframe, 3, &cfi, NULL, &result));
+	assert_int_equal(result.contradicted_bytes, 3);
+}
+
 TEST(marks_and_the_callers_stack_pointer_are_compared)
 {
 	const struct rule bare = frame(RSP, 8, 0), outermost = { .ra.kind = VALUE_UNDEFINED };
@@ -317,6 +336,7 @@ int main(void)
 		cmocka_unit_test(every_truncation_is_refused_and_no_mutation_does_harm),
 		cmocka_unit_test(linux_refuses_what_a_reader_can_get_past),
 		cmocka_unit_test(only_a_popped_slot_is_as_good_as_the_register),
+		cmocka_unit_test(rules_that_agree_in_one_function_are_compared_again_in_the_next),
 		cmocka_unit_test(marks_and_the_callers_stack_pointer_are_compared),
 		cmocka_unit_test(known_errors_of_binutils_are_dropped),
 	};

@@ -30,7 +30,8 @@ static const char help[] =
 	"  unspool sframe attach /bin/ls -o ls\n"
 	"  unspool sframe attach --in-place image/usr\n"
 	"\n"
-	"The exit status is 0, or 1 if a file was refused, or 2 for wrong usage.\n";
+	"The exit status is 0, or 1 if a file was refused, or 2 for wrong usage. In a\n"
+	"directory, a file with no unwind data is named, but is no failure.\n";
 
 struct command {
 	struct attach_options attach;
@@ -129,7 +130,9 @@ static void tell_file(const struct command *command, const struct attach_result 
 {
 	unsigned version = command->attach.sframe.version;
 
-	if (result->outcome == ATTACH_PASSED_OVER)
+	if (result->outcome == ATTACH_NO_UNWIND_DATA)
+		cli_note("%s", result->message);
+	else if (result->outcome == ATTACH_PASSED_OVER)
 		cli_note("%s; passed over", result->message);
 	else if (result->outcome == ATTACH_UNCHANGED)
 		cli_note("%s: has this SFrame already", result->path);
@@ -146,11 +149,12 @@ static void report(void *context, const struct attach_result *result)
 {
 	struct command *command = context;
 	struct attach_result *total = &command->total;
+	bool is_notable = command->output || result->outcome == ATTACH_NO_UNWIND_DATA;
 
 	command->counts[result->outcome]++;
 	if (result->outcome == ATTACH_REFUSED)
 		cli_note("%s", result->message);
-	else if (command->verbose || (command->output && !command->quiet))
+	else if (command->verbose || (is_notable && !command->quiet))
 		tell_file(command, result);
 	if (result->outcome != ATTACH_ADDED && result->outcome != ATTACH_REPLACED)
 		return;
@@ -174,6 +178,8 @@ static void tell_counts(const struct command *command)
 		 counts[ATTACH_UNCHANGED], counts[ATTACH_REFUSED]);
 	if (counts[ATTACH_REPLACED])
 		cli_detail("replaced the earlier SFrame of %zu", counts[ATTACH_REPLACED]);
+	if (counts[ATTACH_NO_UNWIND_DATA])
+		cli_detail("passed over %zu with no unwind data", counts[ATTACH_NO_UNWIND_DATA]);
 	if (counts[ATTACH_PASSED_OVER])
 		cli_detail("passed over %zu with no x86-64 or aarch64 code to load",
 			   counts[ATTACH_PASSED_OVER]);

@@ -3,6 +3,7 @@
  * rules_compare(), which allows for a compiler's CFI lagging behind the machine code.
  */
 #include "rows/compare.h"
+#include "base/cleanup.h"
 #include "base/numbers.h"
 #include "rows/sframe/check.h"
 
@@ -11,6 +12,12 @@ struct frame {
 	struct cfa_rule cfa;
 	struct value_rule ra, fp, sp;
 	uint32_t flags;
+};
+
+/* All that the last agreement with one rule of the CFI rested on. */
+struct precedent {
+	const struct rule *sframe;
+	int32_t ra_slot, fp_slot;
 };
 
 struct sweep {
@@ -167,23 +174,31 @@ static bool agrees_once_mended(const struct sweep *sweep, const struct frame *sf
 }
 
 static struct error *compare_range(struct sweep *sweep, uint64_t start, uint64_t end,
-				   const struct rule *sframe_rule, const struct rule *cfi_rule)
+				   const struct rule *sframe_rule, const struct rule *cfi_rule,
+				   struct precedent *last)
 {
+	const struct precedent now = { sframe_rule, sweep->ra_slot, sweep->fp_slot };
 	bool varies = sframe_rule->cfa.kind == CFA_PLT || cfi_rule->cfa.kind == CFA_PLT;
 	uint64_t step = varies ? 1 : end - start;
 
+	sweep->result->covered_bytes += end - start;
+	if (last->sframe == now.sframe && last->ra_slot == now.ra_slot &&
+	    last->fp_slot == now.fp_slot)
+		return NULL;
 	for (uint64_t address = start; address < end; address += step) {
 		struct frame sframe = frame_at(sweep, sframe_rule, address);
 		struct frame cfi = frame_at(sweep, cfi_rule, address);
 
-		if (frames_agree(sweep, &sframe, &cfi))
+		if (frames_agree(sweep, &sframe, &cfi)) {
+			if (!varies)
+				*last = now;
 			continue;
+		}
 		if (sweep->mended)
 			step = 1;
 		if (!agrees_once_mended(sweep, &sframe, address))
 			TRY(add_contradiction(sweep, address, address + step, &sframe, &cfi));
 	}
-	sweep->result->covered_bytes += end - start;
 	return NULL;
 }
 
@@ -197,8 +212,12 @@ struct error *sframe_compare(const struct row_set *sframe, unsigned version,
 		.known_flags = RULE_RA_SIGNED | RULE_KEY_B | (version >= 3 ? RULE_SIGNAL : 0),
 		.result = comparison,
 	};
+	AUTO_FREE struct precedent *precedents =
+		calloc((size_t)intern_count(&cfi->rules) + 1, sizeof *precedents);
 	size_t next = 0;
 
+	if (!precedents)
+		return error_no_memory();
 	VECTOR_EACH(row, &cfi->rows) {
 		const struct rule *rule = row_set_rule(cfi, row->rule);
 
@@ -213,7 +232,8 @@ struct error *sframe_compare(const struct row_set *sframe, unsigned version,
 
 			if (start < end)
 				TRY(compare_range(&sweep, start, end,
-						  row_set_rule(sframe, own->rule), rule));
+						  row_set_rule(sframe, own->rule), rule,
+						  &precedents[row->rule]));
 			if (row_end(own) > row_end(row))
 				break;
 		}

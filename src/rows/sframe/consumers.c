@@ -45,6 +45,9 @@ static struct error *check_rows_for_linux(const struct sframe_section *section,
 		if (row.has_surplus_words)
 			return error_new("it has surplus words in the row at offset %u",
 					 row.offset);
+		if (row.has_reserved_bit)
+			return error_new("it sets a reserved bit in the row at offset %u",
+					 row.offset);
 		last = row.offset;
 	}
 	return NULL;

@@ -34,12 +34,11 @@ void sframe_plan_deinit(struct sframe_plan *plan)
 }
 
 /* No separate debug file is used, so that the result depends on the file alone. */
-static struct error *read_rows(const struct elf_file *elf, bool derive,
-			       const struct warnings *warnings, struct row_set *rows)
+static struct error *complete_rows(const struct elf_file *elf, bool derive,
+				   const struct warnings *warnings, struct row_set *rows)
 {
 	AUTO(row_set) debug = { .arch = elf->arch };
 
-	TRY(cfi_read_eh_frame(elf, rows, warnings));
 	warn_of(warnings, cfi_read_debug_frame(elf, &debug, warnings));
 	TRY(row_set_fill_gaps(rows, &debug));
 	TRY(code_add_entry_stub(elf, rows));
@@ -48,8 +47,10 @@ static struct error *read_rows(const struct elf_file *elf, bool derive,
 	return sframe_mend_rows(elf, rows);
 }
 
-struct error *sframe_plan_file(const struct elf_file *elf, const struct sframe_options *options,
-			       const struct warnings *warnings, struct sframe_plan *plan)
+struct error *sframe_plan_keeping_rows(const struct elf_file *elf,
+				       const struct sframe_options *options,
+				       const struct warnings *warnings, struct sframe_plan *plan,
+				       struct row_set *eh_frame)
 {
 	AUTO(row_set) rows = { .arch = elf->arch };
 	bool could_derive = elf->arch == &arch_x86_64;
@@ -62,7 +63,10 @@ struct error *sframe_plan_file(const struct elf_file *elf, const struct sframe_o
 		return error_with_code(ENOTSUP,
 				       "--derive reads only x86-64 machine code, and this is %s",
 				       elf->arch->name);
-	TRY(read_rows(elf, options->derive, warnings, &rows));
+	eh_frame->arch = elf->arch;
+	TRY(cfi_read_eh_frame(elf, eh_frame, warnings));
+	TRY(row_set_fill_gaps(&rows, eh_frame));
+	TRY(complete_rows(elf, options->derive, warnings, &rows));
 	TRY(sframe_plan_rows(&rows, options->version, plan));
 	if (plan->functions.count)
 		return NULL;
@@ -73,6 +77,14 @@ struct error *sframe_plan_file(const struct elf_file *elf, const struct sframe_o
 		return error_with_code(ENODATA, "no unwind data, and no code to derive it from");
 	return error_with_code(ENODATA, "no unwind data in .eh_frame or .debug_frame%s",
 			       could_derive ? "; --derive makes it from the machine code" : "");
+}
+
+struct error *sframe_plan_file(const struct elf_file *elf, const struct sframe_options *options,
+			       const struct warnings *warnings, struct sframe_plan *plan)
+{
+	AUTO(row_set) eh_frame = { 0 };
+
+	return sframe_plan_keeping_rows(elf, options, warnings, plan, &eh_frame);
 }
 
 static size_t function_table_size(const struct sframe_plan *plan)

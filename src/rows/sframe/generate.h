@@ -80,6 +80,13 @@ MUST_CHECK struct error *sframe_plan_file(const struct elf_file *elf,
 					  const struct warnings *warnings,
 					  struct sframe_plan *plan);
 
+/* Also makes the empty `eh_frame` that section's rows as written, for sframe_check_against(). */
+MUST_CHECK struct error *sframe_plan_keeping_rows(const struct elf_file *elf,
+						  const struct sframe_options *options,
+						  const struct warnings *warnings,
+						  struct sframe_plan *plan,
+						  struct row_set *eh_frame);
+
 /* The same from finished rows. The plan may have no functions. */
 MUST_CHECK struct error *sframe_plan_rows(const struct row_set *rows, uint8_t version,
 					  struct sframe_plan *plan);

@@ -156,11 +156,24 @@ struct error *sframe_function_parse(const struct sframe_section *section, uint32
 struct words {
 	struct reader reader;
 	size_t width;
+	bool has_reserved_bit;
 };
 
-static int32_t take_offset(struct words *words)
+/* A read of a fixed size is far faster than one of `width` bytes. */
+static inline uint32_t take_word(struct reader *reader, size_t width)
 {
-	return (int32_t)reader_signed(&words->reader, words->width);
+	if (width == 1)
+		return reader_u8(reader);
+	return width == 2 ? reader_u16(reader) : reader_u32(reader);
+}
+
+static inline int32_t take_offset(struct words *words)
+{
+	uint32_t word = take_word(&words->reader, words->width);
+
+	if (words->width == 1)
+		return (int8_t)word;
+	return words->width == 2 ? (int16_t)word : (int32_t)word;
 }
 
 static struct value_rule saved_at(int32_t offset)
@@ -168,15 +181,19 @@ static struct value_rule saved_at(int32_t offset)
 	return (struct value_rule){ VALUE_LOAD, RULE_BASE_CFA, .offset = offset };
 }
 
+/* Nearly every row comes here. A reader that no error can name stays in registers. */
 static void parse_default_rules(const struct sframe_section *section, unsigned info,
-				struct words *words, struct sframe_row *row)
+				struct bytes bytes, size_t width, struct sframe_row *row)
 {
+	struct words own = { reader_of(bytes, SFRAME_SECTION_NAME), .width = width }, *words = &own;
+
 	row->cfa.base = info & SFRAME_ROW_FROM_SP ? section->arch->sp : section->arch->fp;
 	row->cfa.offset = take_offset(words);
 	if (!section->fixed_ra_offset && !reader_done(&words->reader))
 		row->ra = saved_at(take_offset(words));
 	if (!section->fixed_fp_offset && !reader_done(&words->reader))
 		row->fp = saved_at(take_offset(words));
+	row->has_surplus_words = !reader_done(&words->reader);
 }
 
 static struct value_rule take_flexible_rule(const struct arch *arch, uint64_t control,
@@ -188,6 +205,7 @@ static struct value_rule take_flexible_rule(const struct arch *arch, uint64_t co
 								      : RULE_BASE_CFA,
 				    .offset = take_offset(words) };
 
+	words->has_reserved_bit |= !!(control & SFRAME_CONTROL_RESERVED);
 	if (control & SFRAME_CONTROL_RESERVED ||
 	    (control & SFRAME_CONTROL_REGISTER && number >= arch->register_count))
 		return (struct value_rule){ .kind = VALUE_UNKNOWN };
@@ -217,6 +235,8 @@ static struct error *parse_flexible_rules(const struct arch *arch, struct words 
 	}
 	if (!reader_done(reader))
 		row->fp = take_flexible_rule(arch, reader_unsigned(reader, words->width), words);
+	row->has_surplus_words |= !reader_done(reader);
+	row->has_reserved_bit = words->has_reserved_bit;
 	return reader_check(reader, "a flexible row's last rule");
 }
 
@@ -224,15 +244,16 @@ struct error *sframe_row_parse(const struct sframe_section *section,
 			       struct sframe_function *function, struct sframe_row *row)
 {
 	struct reader *reader = &function->rows;
-	uint32_t offset = (uint32_t)reader_unsigned(reader, function->start_width);
+	uint32_t offset = take_word(reader, function->start_width);
 	unsigned info = reader_u8(reader);
 	unsigned count = info >> SFRAME_ROW_COUNT_SHIFT & SFRAME_ROW_COUNT_MASK;
 	unsigned width_code = info >> SFRAME_ROW_WIDTH_SHIFT & SFRAME_ROW_WIDTH_MASK;
-	struct words words = { .width = width_of(width_code) };
+	size_t width = width_of(width_code), words_at = reader->offset;
+	struct bytes bytes = { .size = count * width };
 
 	if (width_code > SFRAME_WIDTH_CODE_MAX)
 		return reader_error(reader, "unknown width %u of a row's words", width_code);
-	words.reader = reader_slice(reader, count * words.width);
+	bytes.data = reader_take(reader, bytes.size);
 	TRY(reader_check(reader, "a row"));
 	if (offset < function->last_offset)
 		return reader_error(reader, "a row starts before the one that it follows");
@@ -253,10 +274,13 @@ struct error *sframe_row_parse(const struct sframe_section *section,
 		row->ra = saved_at(section->fixed_ra_offset);
 	if (section->fixed_fp_offset)
 		row->fp = saved_at(section->fixed_fp_offset);
-	if (function->is_flexible)
-		TRY(parse_flexible_rules(section->arch, &words, row));
-	else
-		parse_default_rules(section, info, &words, row);
-	row->has_surplus_words |= !reader_done(&words.reader);
+	if (function->is_flexible) {
+		struct words words = { *reader, .width = width };
+
+		words.reader.end = reader->offset;
+		words.reader.offset = words_at;
+		return parse_flexible_rules(section->arch, &words, row);
+	}
+	parse_default_rules(section, info, bytes, width, row);
 	return NULL;
 }

@@ -32,6 +32,7 @@ struct sframe_row {
 	struct cfa_rule cfa;
 	struct value_rule ra, fp;
 	bool is_ra_signed, has_surplus_words;
+	bool has_reserved_bit; /* In a flexible rule, which is then unknown. */
 };
 
 bool sframe_has_magic(struct bytes bytes);
