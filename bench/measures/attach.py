@@ -6,15 +6,16 @@ already made; it is only copied.
 
 import os
 import re
+import resource
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
 from comparison import Comparison
-from harness import Bench, CannotMeasure, built, milliseconds, run
+from harness import Bench, CannotMeasure, Command, built, run
 
 USES = "perl -e 'print 6 * 7' && dpkg -l && apt --version && apt-cache policy bash"
 
@@ -48,6 +49,22 @@ def assert_sound(unspool: Path, root: Path, wanted: str) -> None:
         raise CannotMeasure("the converted root behaves differently")
 
 
+def wall_and_cpu(work: Callable[[], object]) -> tuple[float, float]:
+    """The milliseconds of the commands that `work` runs."""
+    def clocks() -> tuple[float, float]:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), usage.ru_utime + usage.ru_stime
+
+    wall, cpu = clocks()
+    work()
+    wall_after, cpu_after = clocks()
+    return (wall_after - wall) * 1000, (cpu_after - cpu) * 1000
+
+
+def timed(*commands: Command) -> tuple[float, float]:
+    return wall_and_cpu(lambda: [run(command, subprocess.DEVNULL) for command in commands])
+
+
 def measure(bench: Bench) -> Iterator[Comparison]:
     unspool, pristine, root = built("unspool"), pristine_root(bench), bench.scratch / "root"
     files = elf_files(pristine)
@@ -58,17 +75,27 @@ def measure(bench: Bench) -> Iterator[Comparison]:
         run(["cp", "-a", pristine, root])
         run(["sync", "-f", root])
 
-    def attach() -> float:
+    def convert() -> None:
         nonlocal said
-        copy_root()
-        start = time.perf_counter()
         said = subprocess.run([unspool, "sframe", "attach", "--in-place", root],
                               capture_output=True, text=True, check=False).stderr
-        return (time.perf_counter() - start) * 1000
+
+    def attach() -> tuple[float, float]:
+        copy_root()
+        return wall_and_cpu(convert)
+
+    def copy_files() -> tuple[float, float]:
+        """The floor: plain copies in an empty directory, with one wait for the disk."""
+        shutil.rmtree(root)
+        root.mkdir()
+        run(["sync", "-f", root])
+        return timed(["cp", "--parents", "-t", root, *files], ["sync", "-f", root])
 
     copy_root()
     wanted = run(["chroot", root, "bash", "-c", USES])
-    ours, theirs = bench.in_turn(attach, lambda: milliseconds(["readelf", "-wFN", *files]))
+    sides = bench.in_turn(copy_files, attach, lambda: timed(["readelf", "-wFN", *files]))
+    floor, ours, theirs = ([wall for wall, _ in side] for side in sides)
+    _, our_cpu, their_cpu = ([cpu for _, cpu in side] for side in sides)
     summary = re.search(r"to (\d+) files.*covers (\d+) of (\d+) bytes of code", said, re.DOTALL)
     if not summary:
         raise CannotMeasure(f"attach failed: {said}")
@@ -82,6 +109,8 @@ def measure(bench: Bench) -> Iterator[Comparison]:
                      target=1 / 5,
                      note=f"{len(files) / median(ours) * 1000:,.0f} files a second, each checked "
                           "and synced; one readelf prints them all to /dev/null")
+    yield Comparison("Attaching SFrame, CPU time", "ms", our_cpu, "`readelf -wFN`", their_cpu)
+    yield Comparison("Attaching SFrame, beside only copying", "ms", ours, "`cp` and `sync`", floor)
     yield Comparison("Files left without SFrame", "files", [len(files) - attached], "All",
                      [len(files)], target=0.01,
                      note="no file contradicts its .eh_frame, and bash, perl, dpkg and apt run, "
