@@ -71,8 +71,8 @@ void jit_source_inherit(struct jit_source *child, struct jit_source *parent, uin
 {
 	int generations = 0;
 
-	for (const struct jit_source *at = parent; at; at = at->parent)
-		if (at == child || ++generations == MOST_GENERATIONS)
+	for (const struct jit_source *at = parent; at->parent; at = at->parent)
+		if (at->parent == child || ++generations == MOST_GENERATIONS)
 			return;
 	child->parent = parent;
 	child->forked_at = time;

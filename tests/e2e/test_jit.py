@@ -24,7 +24,8 @@ def remove_map(pid: int | str) -> None:
 @pytest.fixture(scope="module")
 def writer(tmp_path_factory: pytest.TempPathFactory) -> Path:
     program = tmp_path_factory.mktemp("jit") / "writer"
-    subprocess.run(["gcc", "-O2", "-o", program, Path(__file__).parent / "jit/writer.c"], check=True)
+    subprocess.run(["gcc", "-O2", "-o", program, Path(__file__).parent / "jit/writer.c"],
+                   check=True)
     return program
 
 

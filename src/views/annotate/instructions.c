@@ -68,8 +68,9 @@ static struct error *listing_init(struct listing *listing, const struct subject 
 	if (!listing->elf->arch)
 		return error_new("%s: is for an unknown machine", listing->elf->name);
 	TRY(find_bias(listing, mapping, spot->address));
-	search.found = debug = debug_store_find_debug(store, listing->elf->build_id,
-						      profile_string(profile, mapping->path));
+	debug = debug_store_find_debug(store, listing->elf->build_id,
+				       profile_string(profile, mapping->path));
+	search.found = debug;
 	TRY(function_index_create(listing->elf, &search, NULL, &listing->functions));
 	TRY(namer_create(listing->elf, &search, store->warnings, &listing->namer));
 	namer_read_source(listing->namer, &search, store->warnings);
@@ -113,7 +114,7 @@ static struct error *decode_function(struct listing *listing, const struct spot 
 				     uint64_t *done)
 {
 	AUTO(elf_data) code = { 0 };
-	uint64_t start, end, from;
+	uint64_t start = 0, end = 0, from;
 
 	TRY(find_bounds(listing, spot, &start, &end));
 	from = MAX(start, *done);

@@ -16,7 +16,7 @@ static FRAME unsigned long hot(unsigned long x)
 {
 	for (unsigned long i = 0; i < 30000; i++)
 		x = mix(x, i); /* mixes */
-	return callee(x) * 3; /* calls */
+	return callee(x) * 3;  /* calls */
 }
 
 int main(int argc, char **argv)

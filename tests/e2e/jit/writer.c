@@ -75,7 +75,8 @@ static void load(const char *name)
 	PUT(start + LOOP_OFFSET, 11);
 	fwrite("toy.src", 8, 1, jit.dump);
 	begin_record(0, 40 + strlen(name) + 1 + sizeof loop);
-	PUT((uint64_t)getpid(), start, start, sizeof loop, ++jit.index);
+	jit.index++;
+	PUT((uint64_t)getpid(), start, start, sizeof loop, jit.index);
 	fwrite(name, strlen(name) + 1, 1, jit.dump);
 	fwrite(loop, sizeof loop, 1, jit.dump);
 }
