@@ -1,6 +1,7 @@
 #include "capture/collector.h"
 
 #include "capture/managed.h"
+#include "profile/timeline.h"
 
 struct error *collector_init(struct collector *collector, uint64_t period,
 			     const struct warnings *warnings)
@@ -32,6 +33,12 @@ void collector_deinit(struct collector *collector)
 	jit_names_deinit(&collector->jit);
 	locations_deinit(&collector->locations);
 	profile_destroy(TAKE(collector->profile));
+}
+
+struct error *collector_keep_times(struct collector *collector, uint64_t origin)
+{
+	collector->time_origin = origin;
+	return timeline_begin(collector->profile, &collector->keys.time);
 }
 
 static void cut(struct walk_result *walk, size_t count, enum outcome outcome)
@@ -87,7 +94,7 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 }
 
 struct label_set {
-	struct profile_label labels[8];
+	struct profile_label labels[12];
 	size_t count;
 };
 
@@ -124,6 +131,13 @@ static struct error *add_labels(struct collector *collector, const struct proces
 	}
 	if (outcome != OUTCOME_WHOLE)
 		TRY(add_text(profile, &set, collector->keys.truncated, outcome_name(outcome)));
+	if (collector->keys.time) {
+		int64_t since = (int64_t)(sample->time - collector->time_origin);
+
+		set.labels[set.count++] =
+			(struct profile_label){ collector->keys.time, 0,
+						since > 0 ? since / TIMELINE_TICK : 0 };
+	}
 	return profile_add_labels(profile, set.labels, set.count, id);
 }
 

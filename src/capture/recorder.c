@@ -199,6 +199,8 @@ struct error *recorder_start(struct recorder *recorder)
 	prepare_runtimes(recorder);
 	recorder->intake.collector.profile->start_time = (int64_t)clock_read(CLOCK_REALTIME);
 	recorder->started_at = clock_now();
+	if (recorder->options.timeline)
+		TRY(collector_keep_times(&recorder->intake.collector, recorder->started_at));
 	return recorder->engine->methods->start(recorder->engine);
 }
 

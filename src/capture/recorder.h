@@ -34,6 +34,7 @@ struct recorder_options {
 	size_t cpu_count;
 	bool with_idle;
 	bool is_live; /* recorder_profile() will be called again and again; it gives only symbols. */
+	bool timeline; /* Each sample keeps its time, so the profile grows with the samples. */
 	enum engine_kind engine;
 	uint32_t frequency;
 	uint64_t max_memory; /* For tables, in bytes; 0 for the default. */

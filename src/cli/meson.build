@@ -4,6 +4,7 @@ cli_sources += files(
   'console.c',
   'diff.c',
   'doctor.c',
+  'filters.c',
   'main.c',
   'names.c',
   'parse.c',

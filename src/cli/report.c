@@ -8,13 +8,15 @@
 #include "base/output.h"
 #include "cli/annotate.h"
 #include "cli/cli.h"
+#include "cli/filters.h"
 #include "cli/names.h"
+#include "profile/load.h"
 #include "profile/merge.h"
-#include "profile/pprof.h"
 #include "views/frames.h"
 #include "views/view.h"
 
 #define DEFAULT_PROFILE "unspool.pb.gz"
+#define DEFAULT_MIN_PERCENT 0.5
 
 enum {
 	ROWS_ON_A_TERMINAL = 40
@@ -23,25 +25,32 @@ enum {
 static const char help[] =
 	"Usage: unspool report [FILE]... [OPTION]...\n"
 	"\n"
-	"Shows a saved profile, or converts it. FILE is pprof, from unspool or another tool;\n"
+	"Shows a saved profile, or converts it. FILE is pprof or folded stacks, from any tool;\n"
 	"the default is " DEFAULT_PROFILE ", and - is standard input. Several files are merged.\n"
 	"\n"
-	"  -f, --format FORMAT  top     functions by self and total share (the default)\n"
-	"                       folded  a line for each stack: comm;outermost;...;leaf value\n"
-	"                       html    a flame graph, as one self-contained page\n"
-	"                       pprof   gzipped pprof\n"
-	"  -o, --output FILE    write to FILE; the ending .folded, .html or .pb.gz sets the "
-	"format\n"
+	"  -f, --format FORMAT  top         functions by self and total share (the default)\n"
+	"                       tree        callers above their callees\n"
+	"                       folded      a line for each stack: comm;outermost;...;leaf value\n"
+	"                       html        a flame graph, as one self-contained page\n"
+	"                       svg         a flame graph, as a picture\n"
+	"                       speedscope  JSON for speedscope\n"
+	"                       pprof       gzipped pprof\n"
+	"  -o, --output FILE    write to FILE; the ending .folded, .html, .svg, .speedscope.json\n"
+	"                       or .pb.gz sets the format\n"
+	"      --lines          keep each source line of a function apart\n"
+	"      --min-percent N  the lightest call in tree (default 0.5)\n"
 	"      --annotate NAME  the samples of a function, by source line and instruction\n"
 	"      --value NAME     the value to show, such as samples or cpu\n"
 	"  -n, --limit ROWS     the most rows in top; 0 is all (default: 40 on a terminal, else "
 	"all)\n"
 	"      --title TEXT     the title of the flame graph\n" NAME_OPTIONS_HELP
 	"  -h, --help           show this help\n"
-	"\n"
+	"\n" FILTER_HELP "\n"
 	"Examples:\n"
 	"  unspool report\n"
 	"  unspool report server.pb.gz -o flame.html\n"
+	"  unspool report --format tree --process nginx --focus '^SSL_'\n"
+	"  unspool report --time 12.5,13 --lines\n"
 	"  unspool report --format folded | grep malloc\n"
 	"  unspool report monday.pb.gz tuesday.pb.gz -o both.pb.gz\n"
 	"\n"
@@ -55,6 +64,7 @@ struct report_options {
 	struct view_options view;
 	struct name_options names;
 	struct annotate_options annotate;
+	struct filter filter;
 	bool has_format, has_limit, help;
 };
 
@@ -62,18 +72,39 @@ enum {
 	OPTION_VALUE = 256,
 	OPTION_TITLE,
 	OPTION_ANNOTATE,
+	OPTION_LINES,
+	OPTION_MIN_PERCENT,
 };
+
+static void report_options_deinit(struct report_options *options)
+{
+	filter_deinit(&options->filter);
+}
+
+static struct error *parse_percent(const char *text, double *percent)
+{
+	char *end;
+
+	*percent = strtod(text, &end);
+	if (end == text || (*end && strcmp(end, "%") != 0) || !(*percent >= 0 && *percent <= 100))
+		return error_new("--min-percent takes a number from 0 to 100, not '%s'", text);
+	return NULL;
+}
 
 static struct error *parse_option(struct report_options *options, int option, char **argv)
 {
 	uint64_t number = 0;
 
+	if (option >= FILTER_PROCESS && option <= FILTER_TIME)
+		return filter_take_option(&options->filter, option, optarg);
 	switch (option) {
 	case 'f':
 		options->has_format = true;
 		if (view_format_of_name(optarg, &options->format))
 			return NULL;
-		return error_new("unknown format '%s'; choose top, folded, html or pprof", optarg);
+		return error_new("unknown format '%s'; choose top, tree, folded, html, svg, "
+				 "speedscope or pprof",
+				 optarg);
 	case 'o':
 		if (options->output)
 			return error_new("report writes one file, and -o is given twice");
@@ -95,6 +126,11 @@ static struct error *parse_option(struct report_options *options, int option, ch
 		return NULL;
 	case ANY_NAME_OPTION:
 		return name_options_parse(&options->names, option, optarg);
+	case OPTION_LINES:
+		options->view.lines = true;
+		return NULL;
+	case OPTION_MIN_PERCENT:
+		return parse_percent(optarg, &options->view.min_percent);
 	case 'h':
 		options->help = true;
 		return NULL;
@@ -106,17 +142,16 @@ static struct error *parse_option(struct report_options *options, int option, ch
 /* Any other name gets the table, unless it promises something that a table is not. */
 static struct error *choose_format(struct report_options *options)
 {
-	static const char *const misleading[] = { ".gz", ".htm", ".json", ".pb", ".pprof", ".svg" };
+	static const char *const misleading[] = { ".gz", ".htm", ".json", ".pb", ".pprof" };
 	const char *ending = strrchr(options->output, '.');
 
 	if (options->has_format || view_format_of_path(options->output, &options->format))
 		return NULL;
 	for (size_t i = 0; ending && i < ARRAY_COUNT(misleading); i++)
 		if (!strcmp(ending, misleading[i]))
-			return error_new(
-				"no format has the ending %s; use .folded, .html or .pb.gz, "
-				"or give --format",
-				ending);
+			return error_new("no format has the ending %s; use .folded, .html, .svg, "
+					 ".speedscope.json or .pb.gz, or give --format",
+					 ending);
 	return NULL;
 }
 
@@ -131,6 +166,9 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 		{ "title", required_argument, NULL, OPTION_TITLE },
 		{ "annotate", required_argument, NULL, OPTION_ANNOTATE },
 		NAME_OPTIONS,
+		{ "lines", no_argument, NULL, OPTION_LINES },
+		{ "min-percent", required_argument, NULL, OPTION_MIN_PERCENT },
+		FILTER_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -151,29 +189,13 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 	return NULL;
 }
 
-static struct error *open_file(const char *path, FILE **stream)
+static struct error *read_file(const char *path, struct profile **profile)
 {
-	*stream = fopen(path, "re");
-	if (*stream)
-		return NULL;
-	if (errno == ENOENT && !strcmp(path, DEFAULT_PROFILE))
+	if (!strcmp(path, DEFAULT_PROFILE) && access(path, F_OK) && errno == ENOENT)
 		return error_new("there is no %s here; name a profile, or make one with "
 				 "`unspool record`",
 				 path);
-	return error_errno(errno, "cannot open %s", path);
-}
-
-static struct error *read_file(const char *path, struct profile **profile)
-{
-	struct error *error;
-	FILE *stream;
-
-	if (!strcmp(path, "-"))
-		return error_prefix(pprof_read(stdin, profile), "standard input");
-	TRY(open_file(path, &stream));
-	error = pprof_read(stream, profile);
-	fclose(stream);
-	return error_prefix(error, "%s", path);
+	return profile_load(path, profile);
 }
 
 static struct error *read_inputs(const struct report_options *options, struct profile **merged)
@@ -209,6 +231,7 @@ static struct error *report(struct report_options *options)
 	}
 	TRY(read_inputs(options, &profile));
 	TRY(name_options_apply(&options->names, profile));
+	TRY(filter_and_note(&options->filter, profile));
 	if (options->annotate.function)
 		error = annotate_report(profile, &options->view, options->annotate, &options->names,
 					output.stream);
@@ -221,7 +244,7 @@ static struct error *report(struct report_options *options)
 
 int report_main(int argc, char **argv)
 {
-	struct report_options options = { 0 };
+	AUTO(report_options) options = { .view.min_percent = DEFAULT_MIN_PERCENT };
 	struct error *error = parse_options(&options, argc, argv);
 
 	if (error)

@@ -1,13 +1,112 @@
 #include "profile/load.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
+#include "base/numbers.h"
+#include "profile/folded_read.h"
+#include "profile/gzip.h"
 #include "profile/pprof.h"
+
+struct signature {
+	const char *start;
+	size_t size;
+	const char *meaning;
+};
+
+#define SIGNATURE(start, meaning)                 \
+	{                                         \
+		start, sizeof(start) - 1, meaning \
+	}
+
+/* Files that are taken for profiles by mistake. */
+static const struct signature strangers[] = {
+	SIGNATURE("PERFILE2", "perf.data; convert it to folded stacks or pprof first"),
+	SIGNATURE("<!DOCTYPE", "a web page or a picture, which cannot be read back"),
+	SIGNATURE("<!doctype", "a web page or a picture, which cannot be read back"),
+	SIGNATURE("<?xml", "a picture or other XML, which cannot be read back"),
+	SIGNATURE("{\"", "JSON, not pprof or folded stacks"),
+	SIGNATURE("\177ELF", "a program; profile it with `unspool record`"),
+	SIGNATURE("PK\3\4", "a zip archive; unpack it first"),
+	SIGNATURE("\3757zXZ", "compressed with xz; unpack it first"),
+	SIGNATURE("\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"),
+};
+
+static const struct signature byte_order_marks[] = {
+	SIGNATURE("\xff\xfe\0\0", "UTF-32LE"),
+	SIGNATURE("\0\0\xfe\xff", "UTF-32BE"),
+	SIGNATURE("\xff\xfe", "UTF-16LE"),
+	SIGNATURE("\xfe\xff", "UTF-16BE"),
+};
+
+static const char *recognise(struct bytes file, const struct signature *known, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (file.size >= known[i].size && !memcmp(file.data, known[i].start, known[i].size))
+			return known[i].meaning;
+	return NULL;
+}
+
+/* NULL if each byte of ASCII stands for itself. */
+static const char *wide_encoding(struct bytes file)
+{
+	const char *marked = recognise(file, byte_order_marks, ARRAY_COUNT(byte_order_marks));
+	unsigned zeros = 0;
+
+	if (marked || file.size < 8)
+		return marked;
+	for (unsigned i = 0; i < 8; i++)
+		zeros |= (unsigned)!file.data[i] << i;
+	return zeros == 0xaa ? "UTF-16LE" : zeros == 0x55 ? "UTF-16BE" : NULL;
+}
+
+/* pprof can start with a newline, but its tags and lengths soon give a byte that no text has. */
+static bool is_text(struct bytes file)
+{
+	for (size_t i = 0; i < MIN(file.size, 32); i++)
+		if (file.data[i] < '\t')
+			return false;
+	return true;
+}
+
+static struct error *parse_wide(struct bytes file, const char *encoding, struct profile **profile)
+{
+	size_t left = file.size, room = file.size / 2 * 3 + 1;
+	AUTO_FREE char *text = malloc(room);
+	char *from = (char *)file.data, *to = text;
+	iconv_t converter;
+
+	if (!text)
+		return error_no_memory();
+	converter = iconv_open("UTF-8", encoding);
+	if ((intptr_t)converter == -1)
+		return error_errno(errno, "cannot convert from %s", encoding);
+	iconv(converter, &from, &left, &to, &room);
+	iconv_close(converter);
+	if (left)
+		return error_new("its %s text is damaged or cut short at offset %zu", encoding,
+				 file.size - left);
+	return folded_parse((struct bytes){ (const uint8_t *)text, (size_t)(to - text) }, profile);
+}
 
 struct error *profile_read(FILE *stream, struct profile **profile)
 {
-	return pprof_read(stream, profile);
+	AUTO(gzip_content) content = { 0 };
+	const char *stranger, *encoding;
+	struct bytes file;
+
+	TRY(gzip_content_read(&content, stream, PPROF_SIZE_LIMIT));
+	file = (struct bytes){ content.bytes.items, content.bytes.count };
+	if (!file.size)
+		return error_new("the file is empty");
+	stranger = recognise(file, strangers, ARRAY_COUNT(strangers));
+	if (stranger)
+		return error_new("this is %s", stranger);
+	encoding = wide_encoding(file);
+	if (encoding)
+		return parse_wide(file, encoding, profile);
+	return is_text(file) ? folded_parse(file, profile) : pprof_parse(file, profile);
 }
 
 struct error *profile_load(const char *path, struct profile **profile)

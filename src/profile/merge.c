@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "profile/timeline.h"
 
 struct merger {
 	struct profile *into;
@@ -12,6 +13,7 @@ struct merger {
 	VECTOR(uint32_t) missing_stacks;
 	VECTOR(struct profile_line) lines;
 	VECTOR(struct profile_label) labels;
+	bool scales; /* The one value of `from` is to be turned into millionths. */
 };
 
 static void merger_deinit(struct merger *merger)
@@ -109,6 +111,33 @@ static struct error *copy_labels(struct merger *merger, uint32_t *id)
 	return profile_add_labels(merger->into, merger->labels.items, merger->labels.count, id);
 }
 
+static bool has_only_unit(const struct profile *profile, const char *unit)
+{
+	return profile->value_types.count == 1 &&
+	       !strcmp(profile_string(profile, profile->value_types.items[0].unit), unit);
+}
+
+static struct error *to_millionths(int64_t *value)
+{
+	if (__builtin_mul_overflow(*value, MILLIONTHS, value))
+		return error_new("cannot merge counts this large with counts that have fractions");
+	return NULL;
+}
+
+/* Of two files of folded stacks, only one may have had fractions. */
+static struct error *reconcile_fractions(struct merger *merger)
+{
+	struct profile *into = merger->into;
+
+	merger->scales =
+		has_only_unit(into, UNIT_MILLIONTHS) && has_only_unit(merger->from, "count");
+	if (!has_only_unit(into, "count") || !has_only_unit(merger->from, UNIT_MILLIONTHS))
+		return NULL;
+	VECTOR_EACH(value, &into->values)
+		TRY(to_millionths(value));
+	return profile_add_string(into, UNIT_MILLIONTHS, &into->value_types.items[0].unit);
+}
+
 static struct error *merge_value_types(struct merger *merger)
 {
 	struct profile *into = merger->into;
@@ -123,6 +152,8 @@ static struct error *merge_value_types(struct merger *merger)
 		TRY(copy_value_type(merger, &type));
 		if (is_first)
 			TRY(VECTOR_PUSH(&into->value_types, type));
+		if (merger->scales)
+			type.unit = into->value_types.items[i].unit;
 		equal = !memcmp(&type, &into->value_types.items[i], sizeof type);
 	}
 	if (!equal)
@@ -142,6 +173,7 @@ static struct error *merge_header(struct merger *merger)
 	struct profile *into = merger->into;
 	const struct profile *from = merger->from;
 
+	TRY(reconcile_fractions(merger));
 	TRY(merge_value_types(merger));
 	into->period = MAX(into->period, from->period);
 	into->duration = profile_sum(into->duration, from->duration);
@@ -162,19 +194,27 @@ static struct error *merge_header(struct merger *merger)
 struct error *profile_merge(struct profile *into, const struct profile *from)
 {
 	AUTO(merger) merger = { .into = into, .from = from };
+	int64_t earlier = into->duration;
+	uint32_t time_key;
 
 	merger.locations = calloc(from->locations.count, sizeof *merger.locations);
 	merger.stacks = calloc(from->stacks.count, sizeof *merger.stacks);
 	if (!merger.locations || !merger.stacks)
 		return error_no_memory();
 	TRY(merge_header(&merger));
+	time_key = timeline_key(into);
 	VECTOR_EACH(sample, &from->samples) {
 		struct profile_sample copy = *sample;
+		const int64_t *values = profile_values(from, sample);
+		int64_t scaled = values[0];
 
 		TRY(copy_stack(&merger, &copy.stack));
 		TRY(copy_labels(&merger, &copy.labels));
+		TRY(timeline_shift(into, time_key, earlier, &copy.labels));
+		if (merger.scales)
+			TRY(to_millionths(&scaled));
 		TRY(profile_add_sample(into, copy.stack, copy.labels,
-				       profile_values(from, sample)));
+				       merger.scales ? &scaled : values));
 	}
 	return NULL;
 }

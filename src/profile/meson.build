@@ -1,4 +1,5 @@
 sources += files(
+  'folded_read.c',
   'gzip.c',
   'load.c',
   'merge.c',
@@ -8,6 +9,7 @@ sources += files(
   'pprof_read.c',
   'pprof_write.c',
   'profile.c',
+  'timeline.c',
 )
 sources += custom_target('pprof-messages', input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

@@ -15,5 +15,8 @@
 /* Writes what the samples use. The bytes do not depend on the order in which parts were added. */
 MUST_CHECK struct error *pprof_write(const struct profile *profile, FILE *stream);
 
+/* Reads pprof from any tool, already inflated. */
+MUST_CHECK struct error *pprof_parse(struct bytes file, struct profile **profile);
+
 /* Reads pprof from any tool, gzipped or not, to the end of `stream`. */
 MUST_CHECK struct error *pprof_read(FILE *stream, struct profile **profile);

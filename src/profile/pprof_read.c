@@ -400,16 +400,11 @@ static struct error *load_parts(struct loader *loader, const struct part_kind *k
 	return NULL;
 }
 
-struct error *pprof_read(FILE *stream, struct profile **profile)
+struct error *pprof_parse(struct bytes file, struct profile **profile)
 {
-	AUTO(gzip_content) content = { 0 };
-	AUTO(loader) loader = { 0 };
+	AUTO(loader) loader = { .file = file };
 	struct error *error;
 
-	TRY(gzip_content_read(&content, stream, PPROF_SIZE_LIMIT));
-	if (!content.bytes.count)
-		return error_new("the file is empty");
-	loader.file = (struct bytes){ content.bytes.items, content.bytes.count };
 	TRY(profile_create(&loader.profile));
 	error = load_strings(&loader);
 	if (error)
@@ -422,4 +417,14 @@ struct error *pprof_read(FILE *stream, struct profile **profile)
 		return error_new("not a whole pprof profile: it has no value types");
 	*profile = TAKE(loader.profile);
 	return NULL;
+}
+
+struct error *pprof_read(FILE *stream, struct profile **profile)
+{
+	AUTO(gzip_content) content = { 0 };
+
+	TRY(gzip_content_read(&content, stream, PPROF_SIZE_LIMIT));
+	if (!content.bytes.count)
+		return error_new("the file is empty");
+	return pprof_parse((struct bytes){ content.bytes.items, content.bytes.count }, profile);
 }

@@ -277,3 +277,28 @@ struct error *profile_add_sample(struct profile *profile, uint32_t stack, uint32
 		sums[i] = profile_sum(sums[i], values[i]);
 	return NULL;
 }
+
+struct error *profile_rewrite_samples(struct profile *profile,
+				      struct error *(*rewrite)(void *context,
+							       struct profile_sample *sample,
+							       bool *keep),
+				      void *context)
+{
+	AUTO_FREE struct profile_sample *samples = TAKE(profile->samples.items);
+	AUTO_FREE int64_t *values = TAKE(profile->values.items);
+	size_t count = profile->samples.count;
+
+	VECTOR_DEINIT(&profile->samples);
+	VECTOR_DEINIT(&profile->values);
+	pair_index_deinit(&profile->sample_index);
+	profile->sample_index = (struct pair_index){ 0 };
+	for (size_t i = 0; i < count; i++) {
+		bool keep = true;
+
+		TRY(rewrite(context, &samples[i], &keep));
+		if (keep)
+			TRY(profile_add_sample(profile, samples[i].stack, samples[i].labels,
+					       values + i * profile->value_types.count));
+	}
+	return NULL;
+}

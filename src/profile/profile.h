@@ -66,6 +66,10 @@ struct profile_label {
 /* The name of the frame that stands for those a walk did not reach, and its mapping's path. */
 #define PROFILE_TRUNCATED "[truncated]"
 
+/* pprof's values are whole, so counts with fractions are kept in this unit. */
+#define UNIT_MILLIONTHS "millionths"
+#define MILLIONTHS 1000000
+
 struct profile_value_type {
 	uint32_t name, unit; /* Strings. */
 };
@@ -145,6 +149,15 @@ MUST_CHECK struct error *profile_add_truncation(struct profile *profile, uint32_
 /* Adds `values`, one for each value type, to the sample with this stack and these labels. */
 MUST_CHECK struct error *profile_add_sample(struct profile *profile, uint32_t stack,
 					    uint32_t labels, const int64_t *values);
+
+/*
+ * Lets `rewrite` give each sample another stack or other labels, or drop it. Samples that become
+ * equal are summed. After a failure, some are missing.
+ */
+MUST_CHECK struct error *profile_rewrite_samples(
+	struct profile *profile,
+	struct error *(*rewrite)(void *context, struct profile_sample *sample, bool *keep),
+	void *context);
 
 /* Gives a location a copy of `lines`, innermost first, in place of any that it had. */
 MUST_CHECK struct error *profile_name_location(struct profile *profile, uint32_t location,

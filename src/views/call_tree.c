@@ -29,8 +29,8 @@ static struct error *descend(struct call_tree *tree, uint32_t *node, const char 
 			     enum frame_kind kind, bool is_group)
 {
 	struct {
-		uint32_t parent, name, kind, is_group;
-	} key = { .parent = *node, .kind = kind, .is_group = is_group };
+		uint32_t parent, name, kind;
+	} key = { .parent = *node, .kind = kind };
 	struct call_node child = { .kind = kind, .is_group = is_group };
 
 	TRY(intern_add(&tree->names, name, strlen(name), &key.name));

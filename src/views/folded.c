@@ -1,6 +1,5 @@
 #include "views/folded.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -124,6 +123,7 @@ struct error *folded_write(const struct profile *profile, const struct view_opti
 			   FILE *stream)
 {
 	AUTO(folder) folder = { 0 };
+	struct weight_text number;
 	bool is_time;
 
 	TRY(frame_table_init(&folder.table, profile, options));
@@ -147,7 +147,9 @@ struct error *folded_write(const struct profile *profile, const struct view_opti
 			fputs(intern_data(&folder.words, line->words[i]), stream);
 			fputc(i ? ';' : ' ', stream);
 		}
-		fprintf(stream, "%" PRId64 "\n", is_time ? microseconds(line->value) : line->value);
+		fprintf(stream, "%s\n",
+			weight_number(&folder.table,
+				      is_time ? microseconds(line->value) : line->value, &number));
 	}
 	return NULL;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 static bool find_value_type(const struct profile *profile, const char *name, size_t *index)
 {
@@ -37,6 +38,19 @@ static struct error *choose_value(struct frame_table *table, const char *wanted)
 	return NULL;
 }
 
+static struct error *add_line_to_name(struct frame_table *table, struct frame *frame, uint32_t *id)
+{
+	AUTO_FREE char *name = NULL;
+	int size = asprintf(&name, "%s (%s:%" PRIu32 ")", frame->name, frame_base_name(frame->file),
+			    frame->line);
+
+	if (size < 0)
+		return error_no_memory();
+	TRY(intern_add(&table->names, name, (size_t)size, id));
+	frame->name = intern_data(&table->names, *id);
+	return NULL;
+}
+
 static struct error *add_frame(struct frame_table *table, const struct profile_location *location,
 			       struct profile_line line, bool inlined)
 {
@@ -63,6 +77,10 @@ static struct error *add_frame(struct frame_table *table, const struct profile_l
 		TRY(intern_add(&table->names, name, strlen(name), &key.made_name));
 		frame.name = intern_data(&table->names, key.made_name);
 	}
+	if (table->with_lines && frame.line) {
+		key.name = 0;
+		TRY(add_line_to_name(table, &frame, &key.made_name));
+	}
 	TRY(intern_add(&table->ids, &key, sizeof key, &frame.id));
 	if (frame.id == table->distinct.count)
 		TRY(VECTOR_PUSH(&table->distinct, frame));
@@ -72,7 +90,7 @@ static struct error *add_frame(struct frame_table *table, const struct profile_l
 struct error *frame_table_init(struct frame_table *table, const struct profile *profile,
 			       const struct view_options *options)
 {
-	*table = (struct frame_table){ .profile = profile };
+	*table = (struct frame_table){ .profile = profile, .with_lines = options->lines };
 	TRY(choose_value(table, options->value));
 	VECTOR_EACH(location, &profile->locations) {
 		TRY(VECTOR_PUSH(&table->location_starts, table->frames.count));
@@ -120,8 +138,37 @@ const char *weight_format(const struct frame_table *table, int64_t weight,
 	else if (!strcmp(table->value_unit, "bytes"))
 		snprintf(buffer->text, sizeof buffer->text, "%" PRId64 " B", weight);
 	else
-		snprintf(buffer->text, sizeof buffer->text, "%" PRId64, weight);
+		weight_number(table, weight, buffer);
 	return buffer->text;
+}
+
+const char *weight_number(const struct frame_table *table, int64_t weight,
+			  struct weight_text *buffer)
+{
+	uint64_t size = weight < 0 ? -(uint64_t)weight : (uint64_t)weight;
+	char *end = buffer->text;
+
+	if (strcmp(table->value_unit, UNIT_MILLIONTHS) != 0) {
+		snprintf(buffer->text, sizeof buffer->text, "%" PRId64, weight);
+		return buffer->text;
+	}
+	end += snprintf(buffer->text, sizeof buffer->text, "%s%" PRIu64 ".%06" PRIu64,
+			weight < 0 ? "-" : "", size / MILLIONTHS, size % MILLIONTHS);
+	while (end[-1] == '0')
+		end--;
+	end[end[-1] == '.' ? -1 : 0] = '\0';
+	return buffer->text;
+}
+
+void write_headline(const struct frame_table *table, int64_t total, FILE *stream)
+{
+	struct weight_text weight;
+
+	fprintf(stream, "%s ", weight_format(table, total, &weight));
+	text_write_terminal(stream, table->value_name);
+	if (table->profile->duration > 0)
+		fprintf(stream, " in %.2f s", (double)table->profile->duration / SECOND);
+	fputc('\n', stream);
 }
 
 const char *frame_base_name(const char *path)

@@ -21,6 +21,7 @@ struct frame_table {
 	VECTOR(struct frame) distinct;	/* For each id, the first frame that has it. */
 	struct intern names, ids;
 
+	bool with_lines;
 	size_t value_index;	/* Of the value type that is shown. */
 	const char *value_name; /* "samples" */
 	const char *value_unit; /* "count", "nanoseconds", "bytes" */
@@ -60,6 +61,13 @@ struct weight_text {
 /* "12", "1.50 ms" or "4096 B". Returns the text in `buffer`. */
 const char *weight_format(const struct frame_table *table, int64_t weight,
 			  struct weight_text *buffer);
+
+/* A bare number in the profile's unit: "12", or "0.25" for a count that has fractions. */
+const char *weight_number(const struct frame_table *table, int64_t weight,
+			  struct weight_text *buffer);
+
+/* The line "50 samples in 2.50 s". */
+void write_headline(const struct frame_table *table, int64_t total, FILE *stream);
 
 /* In percent. */
 static inline double weight_share(int64_t part, int64_t whole)

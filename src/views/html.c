@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "profile/timeline.h"
 #include "views/html_tables.h"
 
 /* Made by page/embed.py. */
@@ -61,6 +62,22 @@ static void write_samples(FILE *stream, const struct html_tables *tables)
 	fputs("\"}", stream);
 }
 
+/* One more than each sample's time in microseconds, or 0 if it has none. */
+static void write_times(FILE *stream, const struct profile *profile)
+{
+	uint32_t key = timeline_key(profile);
+
+	if (!key)
+		return;
+	fputs(",\n\"times\":\"", stream);
+	VECTOR_EACH(sample, &profile->samples) {
+		int64_t time = timeline_time(profile, key, sample->labels);
+
+		write_number(stream, time < 0 ? 0 : (uint64_t)time / TIMELINE_TICK + 1);
+	}
+	putc('"', stream);
+}
+
 /* A negative value has no width. The page says how many were left out. */
 static void write_value_type(FILE *stream, const struct profile *profile, size_t index)
 {
@@ -111,10 +128,12 @@ static void write_data(FILE *stream, const struct html_tables *tables, const cha
 		    (const char *[]){ "name", "module", "kind", NULL });
 	write_table(stream, "frames", &tables->frames,
 		    (const char *[]){ "func", "inlined", "file", "line", NULL });
-	write_table(stream, "threads", &tables->threads,
-		    (const char *[]){ "process", "pid", "name", "tid", "truncated", NULL });
+	write_table(
+		stream, "threads", &tables->threads,
+		(const char *[]){ "process", "pid", "name", "tid", "truncated", "cgroup", NULL });
 	write_stacks(stream, &tables->stacks);
 	write_samples(stream, tables);
+	write_times(stream, profile);
 	putc('}', stream);
 }
 

@@ -114,6 +114,7 @@ static struct error *add_sample(struct builder *builder, const struct profile_sa
 	const struct profile *profile = builder->profile;
 	struct html_tables *tables = builder->tables;
 	uint32_t reason = profile_find_label(profile, source->labels, LABEL_TRUNCATED).text;
+	uint32_t cgroup = profile_find_label(profile, source->labels, LABEL_CGROUP).text;
 	const char *comm = sample_comm(profile, source);
 	struct html_thread thread = {
 		.pid = (uint32_t)profile_find_label(profile, source->labels, LABEL_PID).number,
@@ -124,6 +125,7 @@ static struct error *add_sample(struct builder *builder, const struct profile_sa
 	TRY(add_string(tables, sample_process(profile, source), &thread.process));
 	TRY(add_string(tables, comm, &thread.name));
 	TRY(add_string(tables, profile_string(profile, reason), &thread.truncated));
+	TRY(add_string(tables, profile_string(profile, cgroup), &thread.cgroup));
 	TRY(ADD_ROW(&tables->threads, thread, &sample.thread));
 	if (thread.process)
 		TRY(push_process(tables, thread.process, &sample.stack));

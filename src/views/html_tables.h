@@ -25,11 +25,11 @@ struct html_stack {
 	uint32_t parent, frame;
 };
 
-/* A thread has a row for each reason that cut its stacks. */
+/* A thread has a row for each of its cgroups, and each reason that cut its stacks. */
 struct html_thread {
 	uint32_t process, pid;
 	uint32_t name, tid;
-	uint32_t truncated; /* A string. */
+	uint32_t truncated, cgroup; /* Strings. */
 };
 
 struct html_sample {

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "views/frames.h"
@@ -137,14 +136,9 @@ static const char *format_file(const struct frame *frame, struct cell *cell)
 
 static void write_summary(const struct top *top, FILE *stream)
 {
-	int64_t duration = top->table.profile->duration;
 	struct weight_text cell;
 
-	fprintf(stream, "%s ", weight_format(&top->table, top->total, &cell));
-	text_write_terminal(stream, top->table.value_name);
-	if (duration > 0)
-		fprintf(stream, " in %.2f s", (double)duration / SECOND);
-	fputc('\n', stream);
+	write_headline(&top->table, top->total, stream);
 	VECTOR_EACH(cut, &top->cuts) {
 		fprintf(stream,
 			"%s (%.2f%%) truncated: ", weight_format(&top->table, cut->weight, &cell),

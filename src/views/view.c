@@ -7,8 +7,10 @@
 #include "profile/pprof.h"
 #include "views/folded.h"
 #include "views/html.h"
+#include "views/speedscope.h"
 #include "views/svg.h"
 #include "views/top.h"
+#include "views/tree.h"
 
 static struct error *write_as_pprof(const struct profile *profile,
 				    const struct view_options *options, FILE *stream)
@@ -27,6 +29,8 @@ static const struct view {
 	[VIEW_HTML] = { "html", ".html", html_write },
 	[VIEW_PPROF] = { "pprof", ".pb.gz", write_as_pprof },
 	[VIEW_SVG] = { "svg", ".svg", svg_write },
+	[VIEW_TREE] = { "tree", NULL, tree_write },
+	[VIEW_SPEEDSCOPE] = { "speedscope", ".speedscope.json", speedscope_write },
 };
 
 bool view_format_of_name(const char *name, enum view_format *format)

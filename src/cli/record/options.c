@@ -24,6 +24,7 @@ enum {
 	OPTION_MAX_MEMORY,
 	OPTION_NO_CHILDREN,
 	OPTION_STATS,
+	OPTION_TIMELINE,
 };
 
 static const char *const target_options[] = {
@@ -42,6 +43,7 @@ static const struct option long_options[] = {
 	{ "event", required_argument, NULL, 'e' },
 	{ "output", required_argument, NULL, 'o' },
 	{ "stats", required_argument, NULL, OPTION_STATS },
+	{ "timeline", no_argument, NULL, OPTION_TIMELINE },
 	{ "pid", required_argument, NULL, 'p' },
 	{ "tid", required_argument, NULL, 't' },
 	{ "all-cpus", no_argument, NULL, 'a' },
@@ -77,6 +79,7 @@ void record_options_print_help(FILE *stream)
 		"  -e, --event EVENT    what to sample on: cpu-clock\n"
 		"  -d, --duration TIME  stop after this long, and end COMMAND: 30, 0.5, 200ms, 5m\n"
 		"      --delay TIME     wait this long before the first sample\n"
+		"      --timeline       keep each sample's time, for report --time and the page\n"
 		"  -o, --output FILE    save as .pb.gz (pprof), .html, .svg or .folded; "
 		"repeatable\n"
 		"                       (default " DEFAULT_PATH "; - is pprof on stdout)\n"
@@ -193,6 +196,9 @@ static struct error *take_option(struct record_options *options, int option, cha
 		return choose_target(options, TARGET_CGROUP);
 	case 'C':
 		return add_cpus(options, optarg);
+	case OPTION_TIMELINE:
+		options->timeline = true;
+		return NULL;
 	case OPTION_IDLE:
 		options->with_idle = true;
 		return NULL;

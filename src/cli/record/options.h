@@ -13,7 +13,7 @@ struct record_options {
 	struct id_list targets;
 	const char *cgroup;
 	VECTOR(uint32_t) cpus; /* Empty for all. */
-	bool no_children, with_idle;
+	bool no_children, with_idle, timeline;
 	enum engine_kind engine;
 	uint64_t max_memory; /* 0 for the default. */
 	uint32_t frequency;

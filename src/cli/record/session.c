@@ -65,6 +65,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.cpu_count = options->cpus.count,
 		.with_idle = options->with_idle,
 		.is_live = session->attend != NULL,
+		.timeline = options->timeline,
 		.engine = options->engine,
 		.frequency = options->frequency,
 		.max_memory = options->max_memory,
