@@ -22,6 +22,8 @@ class Sample:
     pid: int = 10
     thread: str = "server"
     tid: int = 10
+    time: int | None = None
+    cgroup: str = "/"
 
 
 def varint(number: int) -> bytes:
@@ -61,7 +63,10 @@ def save_profile(path: Path, samples: Iterable[Sample]) -> None:
         ids = (locations.setdefault(call, len(locations) + 1) for call in reversed(calls))
         labels = [message(text("process"), text(sample.process)),
                   message(text("thread"), text(sample.thread)),
-                  message(text("pid"), 0, sample.pid), message(text("tid"), 0, sample.tid)]
+                  message(text("pid"), 0, sample.pid), message(text("tid"), 0, sample.tid),
+                  message(text("cgroup"), text(sample.cgroup))]
+        if sample.time is not None:
+            labels.append(message(text("time"), 0, sample.time, text("microseconds")))
         if sample.stack.startswith("[truncated]"):
             labels.append(message(text("truncated"), text("too-deep")))
         values = b"".join(varint(sample.count * each) for _, _, each in VALUES)

@@ -316,3 +316,21 @@ def test_a_profile_of_200_000_nodes(page: Page) -> None:
     assert page.box(0.5, 23).endswith("Total 1 sample <0.1%")
     browser.click("#tab-inverted")
     assert page.box(0.1, 19, "inverted").endswith("Total 20 samples 0.2%")
+
+
+def test_the_strip_picks_a_range_and_the_menu_a_cgroup(page: Page) -> None:
+    calm = [Sample("main;calm", 1, time=tenth * 100_000) for tenth in range(15)]
+    browser = page.open([*calm, Sample("main;spike", 50, time=650_000, cgroup="/batch")])
+    browser.press("s", "ArrowRight")
+    assert browser.texts("#range, #summary li:first-child") == ["52 samples", "0.6 s to 0.8 s"]
+    browser.press("ArrowLeft")
+    assert browser.texts("#range, #summary li:first-child") == ["2 samples", "0.4 s to 0.6 s"]
+    browser.press("Escape")
+    assert browser.texts("#summary li")[0] == "65 samples"
+    box = browser.bounds("#strip")
+    for action, share in ("mousePressed", 0.7), ("mouseMoved", 0.4), ("mouseReleased", 0.4):
+        browser.call("Input.dispatchMouseEvent", type=action, button="left", clickCount=1,
+                     x=box["left"] + share * box["width"], y=box["top"] + 5)
+    assert browser.texts("#range, #summary li:first-child") == ["56 samples", "0.6 s to 1.2 s"]
+    browser.choose("#cgroup", "/batch")
+    assert browser.texts("#summary li")[0] == "50 samples"

@@ -1,7 +1,7 @@
 // What the user has chosen lives in the address, so that Back, reloading and links all work.
 
 const NO_CHOICES = {
-  view: 'flame', search: '', type: '', process: '', thread: '', func: '',
+  view: 'flame', search: '', type: '', process: '', thread: '', func: '', cgroup: '', time: '',
   // The zoom of each graph, as the keys of the boxes that lead to it.
   flame: '', inverted: '', callers: '', callees: '',
 };

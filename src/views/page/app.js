@@ -18,6 +18,9 @@ class App {
     };
     this.processes = new ThreadFilter(byId('process'), threads.process, threads.pid, 'processes');
     this.threads = new ThreadFilter(byId('thread'), threads.name, threads.tid, 'threads');
+    this.cgroups = new ThreadFilter(byId('cgroup'), threads.cgroup, new Uint8Array(threads.count),
+      'cgroups');
+    this.timeline = profile.times && new Timeline(this.address);
     this.cache = new Map();
     this.view = '';
     this.weights = this.matches = null;
@@ -33,14 +36,19 @@ class App {
   }
 
   update() {
-    const { view, type, process, thread, search } = this.address.choices;
+    const { view, type, process, thread, cgroup, time, search } = this.address.choices;
 
-    this.weights = this.cached('weights', [type, process, thread], () => this.weigh());
+    this.weights = this.cached('weights', [type, process, thread, cgroup, time], () => this.weigh());
     this.matches = this.cached('matches', [search], () => findFunctions(search));
     byId('matched').textContent = this.cached('matched', [this.matches, this.weights],
       () => describeMatches(this.matches, this.weights));
     if (byId('search').value !== search)
       byId('search').value = search;
+    if (this.timeline) {
+      this.cached('bars', [type, process, thread, cgroup, this.matches], () => this.timeline.weigh(
+        this.weights.type, this.threadTest(), this.matches && markStacks(this.matches)));
+      this.timeline.show(parseRange(time), this.theme.palette);
+    }
 
     this.showView(VIEWS.includes(view) ? view : VIEWS[0]);
     if (this.view === 'functions')
@@ -50,19 +58,37 @@ class App {
     this.showZoom();
   }
 
+  threadTest({ cgroup, process, thread } = this.address.choices) {
+    const tests = [this.cgroups.test(cgroup), this.processes.test(process),
+      this.threads.test(thread)];
+
+    return (id) => tests.every((test) => test(id));
+  }
+
+  /** Tests samples against the choices, but for those that are `waived`. */
+  sampleTest(waived = {}) {
+    const { threads, samples, times } = profile;
+    const choices = { ...this.address.choices, ...waived };
+    const hasThread = this.threadTest(choices), range = parseRange(choices.time);
+    const chosen = threads.tid.map((_, id) => hasThread(id) ? 1 : 0);
+
+    return (sample) => chosen[samples.thread[sample]] &&
+      (!range || (times[sample] >= range.from && times[sample] < range.to));
+  }
+
   weigh() {
-    const { type: chosen, process, thread } = this.address.choices;
+    const { type: chosen, process, thread, cgroup } = this.address.choices;
     const { types } = profile;
     const type = types[parseInt(chosen, 10)] ?? types[profile.defaultType];
     const counts = types.find(({ name, unit }) => name === 'samples' && unit === 'count');
-    const inProcess = this.processes.test(process), inThread = this.threads.test(thread);
-    const hasThread = (id) => inProcess(id) && inThread(id);
-    const weights = new Weights(type, hasThread);
+    const hasSample = this.sampleTest();
+    const weights = new Weights(type, hasSample);
 
     byId('type').value = types.indexOf(type);
-    this.processes.offer(type, () => true, process);
-    this.threads.offer(type, inProcess, thread);
-    showSummary(weights, counts === type ? weights : counts && new Weights(counts, hasThread));
+    this.cgroups.offer(type, this.sampleTest({ cgroup: '', process: '', thread: '' }), cgroup);
+    this.processes.offer(type, this.sampleTest({ process: '', thread: '' }), process);
+    this.threads.offer(type, this.sampleTest({ thread: '' }), thread);
+    showSummary(weights, counts === type ? weights : counts && new Weights(counts, hasSample));
     showLegend(weights);
     byId('empty').textContent = profile.samples.count ?
       'No samples have a value under these choices.' : 'This profile holds no samples.';

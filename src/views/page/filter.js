@@ -1,7 +1,7 @@
 // A menu that picks threads: all that share a name, or one id among them.
 
 class ThreadFilter {
-  /** `names` and `ids` are columns of the threads table; `plural` is "processes" or "threads". */
+  /** `names` and `ids` are columns of the threads table; `plural` is such as "threads". */
   constructor(menu, names, ids, plural) {
     this.menu = menu;
     this.names = names;
@@ -17,7 +17,7 @@ class ThreadFilter {
       (this.names[thread] === name && (id === undefined || this.ids[thread] === id));
   }
 
-  /** Offers the threads that pass `offered`, heaviest first. */
+  /** Offers the threads of the samples that pass `offered`, heaviest first. */
   offer(type, offered, choice) {
     const { samples } = profile;
     const groups = new Map();
@@ -26,7 +26,7 @@ class ThreadFilter {
     type.values.forEach((value, sample) => {
       const thread = samples.thread[sample];
 
-      if (!offered(thread))
+      if (!offered(sample))
         return;
       const name = this.names[thread], id = this.ids[thread];
       if (!groups.has(name))
@@ -52,6 +52,8 @@ class ThreadFilter {
       for (const [id, value] of members)
         add(`\u2003${name} ${id}`, value, `${group.name}.${id}`);
     }
+    if (choice && !options.some(({ value }) => value === choice))
+      add(profile.strings[parseInt(choice, 10)] || '(no name)', 0, choice);
     fill(this.menu, options);
     this.menu.value = choice;
     this.menu.hidden = options.length <= 2 && !choice;

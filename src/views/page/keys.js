@@ -33,6 +33,7 @@ function keyActions(app) {
     1: () => address.change({ view: 'flame' }),
     2: () => address.change({ view: 'inverted' }),
     3: () => address.change({ view: 'functions' }),
+    s: () => byId('strip').focus(),
     t: () => app.theme.toggle(),
     '?': () => byId('help').showModal(),
   };

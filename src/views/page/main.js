@@ -8,6 +8,7 @@ function listenToControls(app) {
     on(`tab-${view}`, 'click', () => address.change({ view }));
   on('search', 'input', ({ value }) => address.change({ search: value }, true));
   on('type', 'change', ({ value }) => address.change({ type: value }));
+  on('cgroup', 'change', ({ value }) => address.change({ cgroup: value, process: '', thread: '' }));
   on('process', 'change', ({ value }) => address.change({ process: value, thread: '' }));
   on('thread', 'change', ({ value }) => address.change({ thread: value }));
   on('back', 'click', () => history.back());

@@ -18,6 +18,7 @@ page_files = files(
   'table.js',
   'search.js',
   'filter.js',
+  'timeline.js',
   'summary.js',
   'breadcrumbs.js',
   'address.js',

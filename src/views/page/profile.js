@@ -68,6 +68,11 @@ function findOutermostCalls({ count, parent, func, firstChild, nextSibling }, fu
   return outermost;
 }
 
+function withFractions(type) {
+  return type.unit !== 'millionths' ? type :
+    { ...type, unit: 'count', values: type.values.map((value) => value / 1e6) };
+}
+
 function decodeProfile(data) {
   const strings = data.strings.map(visible);
   const functions = decodeTable(data.functions);
@@ -85,12 +90,15 @@ function decodeProfile(data) {
     duration: data.duration,
     comments: data.comments.map(visible),
     defaultType: data.defaultType,
-    types: data.types.map((type) => ({
+    types: data.types.map((type) => withFractions({
       name: visible(type.name),
       unit: visible(type.unit),
       negatives: type.negatives,
       values: decodeColumn(type.values, new Float64Array(samples.count)),
     })),
+    // In microseconds, and -1 for a sample that has none. Null with no timeline.
+    times: data.times ?
+      decodeColumn(data.times, new Float64Array(samples.count)).map((time) => time - 1) : null,
     threads: decodeTable(data.threads),
     strings, functions, frames, stacks, samples,
     nameOf: (func) => strings[functions.name[func]],

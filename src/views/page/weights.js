@@ -1,8 +1,18 @@
-// How much of one value type falls on each stack, function and kind, among the chosen threads.
+// How much of one value type falls on each stack, function and kind, among the chosen samples.
+
+/** Marks the stacks that hold any of the marked functions. */
+function markStacks(marked) {
+  const { count, parent, func } = profile.stacks;
+  const holds = new Uint8Array(count);
+
+  for (let stack = 1; stack < count; stack++)
+    holds[stack] = holds[parent[stack]] | marked[func[stack]];
+  return holds;
+}
 
 class Weights {
-  /** `hasThread` says whether a thread's samples count. */
-  constructor(type, hasThread) {
+  /** `hasSample` says whether a sample counts. */
+  constructor(type, hasSample) {
     const { stacks, samples, functions, threads } = profile;
 
     this.type = type;
@@ -12,7 +22,7 @@ class Weights {
     type.values.forEach((value, sample) => {
       const thread = samples.thread[sample], reason = threads.truncated[thread];
 
-      if (!hasThread(thread))
+      if (!hasSample(sample))
         return;
       this.self[samples.stack[sample]] += value;
       if (reason)
@@ -38,15 +48,7 @@ class Weights {
 
   /** The weight of the stacks that hold any of the marked functions, each counted once. */
   holding(marked) {
-    const { count, parent, func } = profile.stacks;
-    const holds = new Uint8Array(count);
-    let sum = 0;
-
-    for (let stack = 1; stack < count; stack++) {
-      holds[stack] = holds[parent[stack]] | marked[func[stack]];
-      sum += holds[stack] * this.self[stack];
-    }
-    return sum;
+    return markStacks(marked).reduce((sum, holds, stack) => sum + holds * this.self[stack], 0);
   }
 
   truncated() {
