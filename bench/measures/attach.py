@@ -7,8 +7,8 @@ already made; it is only copied.
 import os
 import re
 import resource
-import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -70,9 +70,15 @@ def measure(bench: Bench) -> Iterator[Comparison]:
     files = elf_files(pristine)
     said = ""
 
+    def empty_root() -> None:
+        """Deleting the last one would slow the next run: ext4 searches past fresh holes."""
+        if root.exists():
+            root.rename(tempfile.mkdtemp(dir=bench.scratch))
+        root.mkdir()
+
     def copy_root() -> None:
-        shutil.rmtree(root, ignore_errors=True)
-        run(["cp", "-a", pristine, root])
+        empty_root()
+        run(["cp", "-aT", pristine, root])
         run(["sync", "-f", root])
 
     def convert() -> None:
@@ -86,8 +92,7 @@ def measure(bench: Bench) -> Iterator[Comparison]:
 
     def copy_files() -> tuple[float, float]:
         """The floor: plain copies in an empty directory, with one wait for the disk."""
-        shutil.rmtree(root)
-        root.mkdir()
+        empty_root()
         run(["sync", "-f", root])
         return timed(["cp", "--parents", "-t", root, *files], ["sync", "-f", root])
 
