@@ -109,7 +109,7 @@ struct error *call_tree_add(struct call_tree *tree, const struct frame_table *ta
 	AUTO_FREE uint32_t *leaves = NULL;
 
 	TRY(call_tree_place(tree, table, &leaves));
-	for (size_t i = 0; i < profile->samples.count; i++) {
+	for (size_t i = 0; leaves && i < profile->samples.count; i++) {
 		struct call_node *leaf = &tree->nodes.items[leaves[i]];
 
 		leaf->self =

@@ -87,8 +87,8 @@ def test_hiding_keeps_the_weight_and_the_mark_of_a_cut_stack(tmp_path: Path) -> 
 def test_tree_picture_and_speedscope_show_the_same_stacks(tmp_path: Path) -> None:
     path = tmp_path / "in"
     path.write_text("a;b;c 3\na;d 1\n")
-    assert [line[23:] for line in unspool("report", path, "-f", "tree").stdout.splitlines()[3:]] == [
-        "all", "a", "├─ b", "│  c", "└─ d"]
+    rows = unspool("report", path, "-f", "tree").stdout.splitlines()[3:]
+    assert [row[23:] for row in rows] == ["all", "a", "├─ b", "│  c", "└─ d"]
     boxes = ElementTree.fromstring(unspool("report", path, "-f", "svg").stdout).iter(f"{SVG}g")
     assert {box[0].text: box[1].get("x") for box in boxes}["d (1 samples, 25.00%)"] == "895.00"
     file = json.loads(unspool("report", path, "-f", "speedscope").stdout)
