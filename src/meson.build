@@ -5,6 +5,7 @@ strict = ['-Wconversion', '-Wshadow', '-Wmissing-prototypes', '-Werror']
 runtimes = [
   'cpython',
   'hotspot',
+  'v8',
 ]
 
 # Each folder adds to these.

@@ -170,7 +170,25 @@ static void apply_claim(const struct claim *claim, unsigned id, struct region *r
 		region->runtime = (uint16_t)(id + 1);
 		if (claim->has_no_rules)
 			region->table = REGION_ANONYMOUS;
+		if (claim->has_no_rules && claim->is_of_file)
+			region->index = REGION_FILE_CLAIM;
 	}
+}
+
+/* A claim as addresses, as far as it bears on `address`. */
+static struct claim place_claim(const struct process *process, const struct image *image,
+				struct claim claim, uint64_t address)
+{
+	const struct mapping *mapping;
+
+	if (!claim.is_of_file)
+		return claim;
+	mapping = space_find(&process->space, address);
+	if (!mapping || !mapping->file || mapping->anchor || mapping->file->image != image)
+		return (struct claim){ 0 };
+	claim.start += mapping->shift;
+	claim.end += mapping->shift;
+	return claim;
 }
 
 void runtimes_claim(const struct process *process, struct region *region)
@@ -184,8 +202,13 @@ void runtimes_claim(const struct process *process, struct region *region)
 			continue;
 		if (is_anonymous && attached->instance.claims_anonymous_code && !region->runtime)
 			region->runtime = (uint16_t)(id + 1);
-		for (size_t i = 0; i < MIN(attached->instance.claim_count, MAX_CLAIMS); i++)
-			apply_claim(&attached->instance.claims[i], id, region);
+		for (size_t i = 0; i < MIN(attached->instance.claim_count, MAX_CLAIMS); i++) {
+			struct claim claim =
+				place_claim(process, attached->image, attached->instance.claims[i],
+					    region->start);
+
+			apply_claim(&claim, id, region);
+		}
 	}
 }
 

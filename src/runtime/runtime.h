@@ -25,6 +25,11 @@ bool runtime_read(const struct runtime_process *process, uint64_t address, void 
 struct claim {
 	uint64_t start, end;
 	bool has_no_rules; /* In a file, but not worth analysing: the step gets PACKED_ANONYMOUS. */
+	/*
+	 * The ends are offsets in the recognised file, however often that is mapped. With
+	 * `has_no_rules`, the step sees REGION_FILE_CLAIM in `walk->region.index`.
+	 */
+	bool is_of_file;
 };
 
 enum {

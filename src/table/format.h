@@ -100,6 +100,7 @@ struct region {
 
 #define REGION_ANONYMOUS UINT16_MAX
 #define REGION_NO_FILE (UINT16_MAX - 1)
+#define REGION_FILE_CLAIM UINT32_MAX /* An `index`; see struct claim. */
 
 /* Hides a value from the compiler, which would otherwise turn arithmetic into a branch. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))

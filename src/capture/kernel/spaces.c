@@ -19,8 +19,9 @@ static bool add_region(struct space *space, struct region region)
 
 	/* A JIT can make thousands of mappings side by side. */
 	if (last && region.table == REGION_ANONYMOUS && last->table == region.table &&
-	    last->runtime == region.runtime && last->start + last->size == region.start &&
-	    region.size <= UINT32_MAX - last->size) {
+	    last->runtime == region.runtime &&
+	    (last->index == REGION_FILE_CLAIM) == (region.index == REGION_FILE_CLAIM) &&
+	    last->start + last->size == region.start && region.size <= UINT32_MAX - last->size) {
 		last->size += region.size;
 		return true;
 	}
