@@ -75,18 +75,18 @@ static __always_inline bool is_below(uint64_t sp, uint64_t top)
 	return top - sp <= (uint64_t)DEFER_MAX_SCAN * WALK_WINDOW;
 }
 
-static __always_inline void send_stack(struct scratch *scratch, struct task_struct *task)
+static __always_inline void send_stack(struct scratch *scratch)
 {
 	const uint64_t blind = (uint64_t)DEFER_BLIND_PAGES * WALK_WINDOW;
 	uint64_t sp = scratch->walk.at.registers[NATIVE_SP];
-	uint64_t top = task->mm->start_stack, thread_top = task_thread_pointer(task);
+	uint64_t top = scratch->main_stack_top, thread_top = scratch->thread_pointer;
 
-	if (is_below(sp, thread_top) || (task->pid != task->tgid && !is_below(sp, top)))
+	if (is_below(sp, thread_top) || (!scratch->is_main_thread && !is_below(sp, top)))
 		top = thread_top;
 	scratch->pages_left = DEFER_MAX_PAGES;
-	if (sp - task->sas_ss_sp < task->sas_ss_size) {
+	if (sp - scratch->signal_stack < scratch->signal_stack_size) {
 		/* The frames that the signal interrupted are on the thread's own stack. */
-		send_pages(scratch, sp - NATIVE_RED_ZONE, task->sas_ss_sp + task->sas_ss_size);
+		send_pages(scratch, sp - NATIVE_RED_ZONE, scratch->signal_stack + scratch->signal_stack_size);
 		send_pages(scratch, top - 2 * blind, top);
 	} else {
 		send_pages(scratch, sp - NATIVE_RED_ZONE, is_below(sp, top) ? top : sp + blind);
@@ -117,7 +117,7 @@ __noinline int defer(struct scratch *scratch)
 	WALK_REQUIRE(scratch);
 	walk_detach(&scratch->walk);
 	if (has_budget(scratch)) {
-		send_stack(scratch, bpf_get_current_task_btf());
+		send_stack(scratch);
 		status = WALK_DEFERRED;
 	}
 	record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
@@ -130,7 +130,7 @@ __noinline int defer(struct scratch *scratch)
 		record->managed = scratch->walk.managed;
 	else
 		__builtin_memset(&record->managed, 0, sizeof record->managed);
-	record->managed.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
+	record->managed.thread_pointer = scratch->thread_pointer;
 	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 	return status;
 }

@@ -13,6 +13,8 @@ struct scratch {
 	uint64_t unsignalled; /* Bytes sent since the ring's level was last looked at. */
 	uint64_t budget_time, budget_spent;
 	uint64_t copy_from, pages_left;
+	/* Of the task. The runtimes' programs read no kernel struct, so they load without BTF. */
+	uint64_t main_stack_top, signal_stack, signal_stack_size, thread_pointer, is_main_thread;
 	union {
 		struct walk walk;
 		struct { /* In the walk's preface, directly before the frames. */

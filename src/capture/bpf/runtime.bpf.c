@@ -31,7 +31,7 @@ int walk_runtime(void *context)
 
 	if (!scratch)
 		return 0;
-	scratch->walk.managed.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
+	scratch->walk.managed.thread_pointer = scratch->thread_pointer;
 	return finish_sample(context, scratch,
 			     load_layout(&scratch->walk) ? walk_run(&scratch->walk)
 							 : WALK_DEFERRED);

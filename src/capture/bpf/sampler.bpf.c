@@ -65,12 +65,22 @@ static __always_inline bool may_deadlock(void)
 	return lock;
 }
 
+static __always_inline void describe_stacks(struct scratch *scratch, struct task_struct *task)
+{
+	scratch->main_stack_top = task->mm->start_stack;
+	scratch->signal_stack = task->sas_ss_sp;
+	scratch->signal_stack_size = task->sas_ss_size;
+	scratch->thread_pointer = task_thread_pointer(task);
+	scratch->is_main_thread = task->pid == task->tgid;
+}
+
 static __always_inline uint32_t take_stack(struct sample_context *context, struct scratch *scratch,
 					   struct task_struct *task)
 {
 	const struct native_frame *frame = (const void *)bpf_task_pt_regs(task);
 	uint64_t salt = find_space(scratch, task);
 	struct walk *walk = &scratch->walk;
+	uint32_t status;
 
 	walk_begin(walk, 0, salt);
 	scratch->sample.kernel_frames = 0;
@@ -93,7 +103,10 @@ static __always_inline uint32_t take_stack(struct sample_context *context, struc
 		walk->sources = 0;
 		return OUTCOME_COMPAT;
 	}
-	return salt ? walk_run(walk) : WALK_DEFERRED;
+	status = salt ? walk_run(walk) : WALK_DEFERRED;
+	if (status == WALK_DEFERRED || status == WALK_FOREIGN)
+		describe_stacks(scratch, task);
+	return status;
 }
 
 SEC("perf_event")

@@ -1,0 +1,161 @@
+"""Python frames, in each CPython that we support."""
+
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import conda
+from cases import CASES, CC, Case
+from harness import Recorder, Recording, unspool
+from stacks import Stack, assert_share, describe, name_of, parse_folded, total
+
+SOURCES = CASES / "runtimes"
+KINDS = SOURCES / "python_kinds.py"
+MISSING = "[missing python frames]"
+PACKAGES = {"3.10": "python=3.10", "3.12": "python=3.12", "3.13": "python=3.13",
+            "3.14": "python=3.14", "3.13t": "python-freethreading=3.13",
+            "3.14t": "python-freethreading=3.14"}
+
+
+@dataclass
+class Python:
+    version: str
+    program: Path
+
+    def kinds(self, mode: str, seconds: float = 0.3) -> list[str]:
+        return [str(self.program), str(KINDS), mode, str(seconds)]
+
+
+DEBIAN = Python("3.11", Path("/usr/bin/python3"))
+
+
+@pytest.fixture(scope="module", params=["3.11", *PACKAGES])
+def python(request: pytest.FixtureRequest) -> Python:
+    if request.param == DEBIAN.version:
+        return DEBIAN
+    return Python(request.param, conda.environment(PACKAGES[request.param]) / "bin/python3")
+
+
+def managed(stack: Stack) -> str:
+    return ";".join(name_of(frame) for frame in stack.frames if frame.endswith("_[j]"))
+
+
+def check(recording: Recording, leaf: str, truth: str) -> list[Stack]:
+    """Every stack that holds the function `leaf` is whole, and is `truth` up to there."""
+    assert_share([s for s in recording.stacks if s.has_user_stack], 0.99, lambda s: s.whole,
+                 "are whole")
+    reached = [s for s in recording.stacks if s.holds(leaf) and not s.holds(MISSING)]
+    assert total(reached) >= 20, describe(recording.stacks)
+    assert_share(reached, 1, lambda s: s.whole and bool(re.match(truth, managed(s))),
+                 f"are {truth}")
+    return reached
+
+
+@pytest.mark.parametrize("attach", [False, True])
+def test_python_frames_lie_on_both_sides_of_native_ones(attach: bool, record: Recorder,
+                                                        tmp_path: Path) -> None:
+    case = Case(SOURCES / "python_callback.py", tmp_path)
+    case.judge((record.attached if attach else record.launched)(case.command(3)).stacks)
+
+
+def test_lines_and_order_agree_with_the_traceback(python: Python, record: Recorder) -> None:
+    recording = record.launched(python.kinds("lines"))
+    folded = unspool("report", recording.profile, "--format", "folded", "--lines").stdout
+
+    def as_traceback(stack: Stack) -> str:
+        frames = re.findall(r"([\w<>]+)[ :][^;]*?:(\d+)\)?_\[j\]", ";".join(stack.frames))
+        return ";".join(f"{name}:{line}" for name, line in frames[:3])
+
+    assert_share([s for s in parse_folded(folded) if "tell_and_spin" in str(s)], 1,
+                 lambda s: as_traceback(s) == recording.stdout.strip(), f"are {recording.stdout}")
+    reached = check(recording, "tell_and_spin", r"<module>;lines;(lines\.<locals>\.)?<lambda>;tell")
+    # sorted() is C, so the loop is entered again between `lines` and the lambda.
+    assert_share(reached, 1, lambda s: s.holds("lines", "...", "_PyEval_EvalFrameDefault", "...",
+                                               "tell_and_spin"), "pass through C")
+
+
+def test_threads_with_and_without_the_lock(python: Python, record: Recorder) -> None:
+    recording = record.launched(python.kinds("threads", 0.5), "-F", 1999)
+    for name in ("with_the_lock", "without_the_lock"):
+        check(recording, name, rf"(Thread\.)?_bootstrap;.*run;repeat;{name}")
+
+
+def test_generators_and_coroutines(python: Python, record: Recorder) -> None:
+    check(record.launched(python.kinds("generators")), "spin",
+          "<module>;generators;repeat;drain;outer_generator;inner_generator;spin$")
+    check(record.launched(python.kinds("coroutines")), "spin",
+          "<module>;coroutines;run;.*_run;outer_coroutine;inner_coroutine;spin$")
+
+
+def test_freed_code_never_lends_its_name(python: Python, record: Recorder) -> None:
+    recording = record.launched(python.kinds("reuse"), "-F", 1999)
+    for name in ("first", "other"):
+        check(recording, name, f"<module>;reuse;repeat;take_turns;run_{name};run_afresh;{name}$")
+
+
+def test_names_beyond_ascii(python: Python, record: Recorder) -> None:
+    recording = record.launched(python.kinds("unicode"))
+    name = "计算" if python.version == "3.10" else "Größe.计算"
+    check(recording, "spin", f"<module>;unicode;repeat;{name};spin$")
+    assert "\U0001f40d.py" in unspool("report", recording.profile, "--format", "folded",
+                                      "--lines").stdout
+
+
+def test_1024_frames(python: Python, record: Recorder) -> None:
+    if python.version == "3.10":
+        pytest.skip("3.10 has several native frames for each of Python's: over 4,096 in all")
+    check(record.launched(python.kinds("deep")), "spin", "<module>;deep;(descend;){1101}repeat")
+
+
+def test_names_survive_the_exit(python: Python, record: Recorder) -> None:
+    # The recorder is stopped for the script's whole life, once it has met the interpreter.
+    script = f"""import os, runpy, signal, sys, time
+for _ in range(3):
+    sum(range(500000)); time.sleep(0.1)
+os.kill(int(sys.argv[1]), signal.SIGSTOP)
+sys.argv[1:] = ["short", "0"]
+runpy.run_path({str(KINDS)!r})"""
+    recording = record.launched(
+        ["sh", "-c", '"$0" -c "$1" $PPID; kill -CONT $PPID', python.program, script], "-F", 1999)
+    check(recording, "spin", ".*<module>;short;spin$")
+
+
+def test_forked_workers(record: Recorder) -> None:
+    check(record.launched(DEBIAN.kinds("processes")), "spin", "<module>;processes;.*worker;mapstar")
+
+
+def test_libpython_in_a_host(record: Recorder, tmp_path: Path) -> None:
+    host = tmp_path / "host"
+    subprocess.run(f"{CC} -s -o {host} -x c - -l:libpython3.11.so.1", shell=True, check=True,
+                   input=b"int Py_BytesMain(int, char **);"
+                         b"int main(int n, char **words) { return Py_BytesMain(n, words); }")
+    check(record.launched(Python("3.11", host).kinds("generators")), "spin",
+          "<module>;generators;repeat;drain;outer_generator;inner_generator;spin$")
+
+
+def test_without_bpf_the_frames_are_marked_missing(record: Recorder) -> None:
+    recording = record.launched(DEBIAN.kinds("shares"), "--engine", "user")
+    assert_share(recording.stacks, 0.8, lambda s: s.whole and managed(s) == MISSING, "say so")
+    assert recording.stats["missing_managed"] >= 0.8 * recording.stats["samples"]
+
+
+def test_hottest_functions_agree_with_py_spy(record: Recorder, tmp_path: Path) -> None:
+    spied = tmp_path / "spied.folded"
+    subprocess.run([conda.environment("py-spy") / "bin/py-spy", "record", "--format", "raw",
+                    "--rate", "300", "--output", spied, "--", *DEBIAN.kinds("shares", 2)],
+                   capture_output=True)
+
+    def shares(stacks: Iterable[Stack]) -> dict[str, float]:
+        counts: Counter[str] = Counter()
+        for stack in stacks:
+            counts.update({name: stack.count for name in re.findall("heavy|medium|light", str(stack))})
+        return {name: count / counts.total() for name, count in counts.items()}
+
+    ours = shares(record.launched(DEBIAN.kinds("shares", 2)).stacks)
+    assert ours == pytest.approx(shares(parse_folded(spied.read_text())), abs=0.1)
+    assert ours["heavy"] > ours["medium"] > ours["light"]
