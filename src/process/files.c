@@ -134,7 +134,10 @@ struct image *file_set_open(struct file_set *set, struct mapped_file *file,
 {
 	where.identity = &file->identity;
 	where.path = file->path;
-	if (!file->image && !file->is_not_elf && !file->is_damaged)
+	if (!file->image && !file->is_not_elf && !file->is_damaged) {
+		image_set_busy(&set->images, true);
 		warn_once(set, file->path, open_image(set, file, &where));
+		image_set_busy(&set->images, false);
+	}
 	return file->image;
 }

@@ -218,11 +218,9 @@ const struct table *image_table(struct image_set *set, struct image *image, uint
 	if (!image->table.words && !image->table_failed) {
 		struct error *error;
 
-		if (set->set_busy)
-			set->set_busy(set->context, true);
+		image_set_busy(set, true);
 		error = build_table(image, address, set->warnings);
-		if (set->set_busy)
-			set->set_busy(set->context, false);
+		image_set_busy(set, false);
 		image->table_failed = error;
 		set->tables_built += !error;
 		set->rows_built += image->table.row_count;

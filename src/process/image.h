@@ -43,7 +43,7 @@ struct image_set {
 	void (*retire)(void *context, struct image *image);
 	/* Called before a table is freed to make way for a fuller one. May be NULL. */
 	void (*release_table)(void *context, struct image *image);
-	/* Called with true before a table is built, and with false after. May be NULL. */
+	/* Called with true before slow work, such as a table, and with false after. May be NULL. */
 	void (*set_busy)(void *context, bool is_busy);
 	void *context;
 };
@@ -53,6 +53,12 @@ void image_set_deinit(struct image_set *set);
 /* Takes `elf` and `root_fd`. `*image` gains a user, and may be one that was there already. */
 MUST_CHECK struct error *image_set_add(struct image_set *set, struct elf_file *elf, int root_fd,
 				       struct image **image);
+
+static inline void image_set_busy(const struct image_set *set, bool is_busy)
+{
+	if (set->set_busy)
+		set->set_busy(set->context, is_busy);
+}
 
 /* Frees the images that have no user and were last used before `time`, or are too many. */
 void image_set_trim(struct image_set *set, uint64_t time);
