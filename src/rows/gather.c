@@ -2,6 +2,7 @@
 
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
+#include "rows/code/eh_return.h"
 #include "rows/sframe/errata.h"
 #include "rows/sframe/sframe.h"
 
@@ -49,6 +50,7 @@ struct error *rows_gather(const struct elf_file *elf, const struct debug_search 
 {
 	read_cfi(elf, search, warnings, rows);
 	warn_of(warnings, add_sframe(elf, warnings, rows));
+	warn_of(warnings, code_mend_eh_returns(elf, rows));
 	return code_add_entry_stub(elf, rows);
 }
 

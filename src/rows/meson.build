@@ -9,6 +9,7 @@ sources += files(
   'cfi/scan.c',
   'cfi/section.c',
   'code/derive.c',
+  'code/eh_return.c',
   'code/fatal.c',
   'code/frame.c',
   'code/frame_rule.c',

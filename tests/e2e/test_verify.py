@@ -96,9 +96,13 @@ def test_coroutines_get_their_own_stacks(events: Path) -> None:
 
 def test_exceptions_land_in_their_frames(tmp_path: Path) -> None:
     program = compiled(tmp_path, ROOT / "bench/programs/throws.cc")
-    result = verify("--start", "_Unwind_Resume", "--steps", 40000, program, status=None)
-    assert result["transfers"] >= 3 and result["right"] > 0.99 * result["steps"]
-    assert all("libgcc_s" in f["file"] for f in result["faults"] + result["truncations"])
+    result = verify("--start", "_Unwind_Resume", "--steps", 40000, program)
+    assert result["transfers"] >= 3 and result["right"] > 0.998 * result["steps"]
+    assert result["wrong"] == 0
+    # As libgcc's CFI is written, the unwinder seems for a while to be called by the handler.
+    result = verify("--method", "cfi", "--start", "_Unwind_Resume", "--steps", 15000, program,
+                    status=1)
+    assert any(fault["function"] == "_Unwind_Resume" for fault in result["faults"])
 
 
 def test_start_finds_a_library_that_is_loaded_later(events: Path) -> None:
