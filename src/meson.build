@@ -6,6 +6,7 @@ runtimes = [
   'cpython',
   'hotspot',
   'v8',
+  'luajit',
 ]
 
 # Each folder adds to these.

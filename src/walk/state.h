@@ -109,6 +109,7 @@ struct walk {
 
 	uint32_t runtime;
 	uint32_t has_managed; /* Whether `managed` belongs to this walk. */
+	uint64_t is_urgent;   /* A step has met names that user space should read at once. */
 	struct managed_position managed;
 	uint64_t layout_tag;
 	uint64_t layout[RUNTIME_LAYOUT_BYTES / 8];
@@ -139,6 +140,7 @@ static ALWAYS_INLINE void walk_begin(struct walk *walk, uint64_t count, uint64_t
 	walk->stack_switches = 0;
 	walk->in_memory = 0;
 	walk->has_managed = false;
+	walk->is_urgent = false;
 }
 
 static ALWAYS_INLINE void walk_position_of(const struct native_frame *frame,

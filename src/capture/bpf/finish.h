@@ -4,10 +4,10 @@
 
 #include "capture/bpf/defer.h"
 
-/* To wake the reader costs more than a walk, so only a miss or a filling ring does it. */
+/* To wake the reader costs more than a walk, so it takes a miss, new names or a filling ring. */
 static __always_inline uint64_t wakeup_flag(struct scratch *scratch, uint64_t size)
 {
-	if (scratch->sample.status == WALK_DEFERRED)
+	if (scratch->sample.status == WALK_DEFERRED || scratch->walk.is_urgent)
 		return BPF_RB_FORCE_WAKEUP;
 	scratch->unsignalled += size;
 	if (scratch->unsignalled < config.ring_size / 256)

@@ -1,0 +1,6 @@
+sources += files(
+  'bytecode.c',
+  'interpreter.c',
+  'luajit.c',
+  'prototypes.c',
+)
