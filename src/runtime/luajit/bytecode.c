@@ -23,6 +23,7 @@ enum opcode {
 	KPRI = 43,
 	KNIL,
 	UGET,
+	USETV,
 	FNEW = 51,
 	TNEW,
 	TDUP,
@@ -33,6 +34,7 @@ enum opcode {
 	TGETB,
 	TGETR,
 	TSETV,
+	TSETS,
 	TSETM = 63,
 	TSETR,
 	CALLM,
@@ -230,4 +232,29 @@ const char *lua_callee_at(const struct lua_prototype *prototype, uint32_t positi
 		return metamethod_of(call.opcode);
 	/* An iterator is called by way of a copy. */
 	return slot_name(prototype, position, call.opcode == ITERC ? call.a - 3U : call.a);
+}
+
+static const char *stored_name(const struct lua_prototype *prototype, struct operation store,
+			       unsigned slot)
+{
+	if (store.opcode == USETV)
+		return store.d == slot ? upvalue_name(prototype, store.a) : NULL;
+	if (store.a != slot || (store.opcode != GSET && store.opcode != TSETS))
+		return NULL;
+	return constant_name(prototype, store.opcode == GSET ? store.d : store.d & 0xff);
+}
+
+const char *lua_defined_name(const struct lua_prototype *prototype)
+{
+	const struct lua_prototype *parent = prototype->parent;
+
+	for (uint32_t next = 1; parent && next < parent->header.instruction_count; next++) {
+		struct operation definition = operation_at(parent, next - 1);
+
+		if (definition.opcode == FNEW && definition.d == prototype->constant)
+			return local_name(parent, next, definition.a)
+				       ?: stored_name(parent, operation_at(parent, next),
+						      definition.a);
+	}
+	return NULL;
 }

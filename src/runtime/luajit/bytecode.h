@@ -11,3 +11,6 @@ uint32_t lua_line_at(const struct lua_prototype *prototype, uint32_t position);
  * the instruction makes its call, as a traceback would, or NULL.
  */
 const char *lua_callee_at(const struct lua_prototype *prototype, uint32_t position);
+
+/* The name of the variable or field that the function's definition assigns it to, or NULL. */
+const char *lua_defined_name(const struct lua_prototype *prototype);

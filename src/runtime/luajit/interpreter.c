@@ -251,7 +251,7 @@ struct error *luajit_read_layout(const struct elf_file *elf, struct luajit_layou
 	if (scan.failed ||
 	    (layout->first_header != FIRST_HEADER && layout->first_header != LATER_FIRST_HEADER))
 		return error_new(
-			"this build of LuaJIT cannot be read; it must be 2.1, from April 2021 "
+			"this build of LuaJIT cannot be read; it must be 2.1, from March 2021 "
 			"or later, with GC64 and the JIT compiler");
 	return NULL;
 }

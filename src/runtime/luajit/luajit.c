@@ -99,7 +99,9 @@ static bool name_frame(void *state, const struct runtime_process *process, const
 		return false;
 	frame.name = caller ? lua_callee_at(caller, position_of(words[2])) : NULL;
 	if (own) {
-		frame.name = frame.name ?: name_by_source(vm, own);
+		/* Its parent may yet be met. */
+		names->is_volatile = !frame.name && !own->parent && own->header.first_line;
+		frame.name = frame.name ?: lua_defined_name(own) ?: name_by_source(vm, own);
 		frame.file = own->chunk;
 		frame.line = lua_line_at(own, position_of(words[1]));
 		frame.start_line = lua_line_at(own, 0);

@@ -8,6 +8,9 @@
 enum {
 	LARGEST_PROTOTYPE = 16 << 20,
 	MOST_BYTES = 32 << 20,
+	MOST_DESCENDANTS = 1024,
+	NO_STAMP = 1 << LUAJIT_STAMP_BITS,
+	HAS_CHILDREN = 1, /* A prototype's flag. */
 	LONGEST_NAME = 255,
 	LONGEST_CHUNK = 1023,
 	LONGEST_EXCERPT = 45, /* Of a chunk that is named by its own text, as in a traceback. */
@@ -86,27 +89,33 @@ static const char *read_chunk(struct lua_prototypes *prototypes, struct memory *
 }
 
 /* The constants that are objects lie below `constants`, the first one highest. */
+static uint64_t object_of(const struct lua_prototype *prototype, size_t constant)
+{
+	uint64_t end = prototype->header.constants - prototype->address, object;
+
+	memcpy(&object, prototype->bytes + end - 8 * (constant + 1), sizeof object);
+	return object;
+}
+
 static bool read_strings(struct lua_prototypes *prototypes, struct memory *memory,
 			 struct lua_prototype *prototype)
 {
-	uint64_t end = prototype->header.constants - prototype->address, object;
+	uint64_t end = prototype->header.constants - prototype->address;
 	size_t count = prototype->header.object_count;
 	char text[LONGEST_NAME + 1];
 
 	if (end > prototype->header.size || count > end / 8)
 		return false;
 	prototype->strings = (const char **)calloc(count + 1, sizeof *prototype->strings);
-	for (size_t i = 0; prototype->strings && i < count; i++) {
-		memcpy(&object, prototype->bytes + end - 8 * (i + 1), sizeof object);
-		if (read_string(memory, object, text, sizeof text))
+	for (size_t i = 0; prototype->strings && i < count; i++)
+		if (read_string(memory, object_of(prototype, i), text, sizeof text))
 			prototype->strings[i] = keep_text(prototypes, text);
-	}
 	return prototype->strings && !memory->failed;
 }
 
-/* Reads the header as it is now, if the prototype has that stamp. */
-static bool read_header(const struct runtime_process *process, uint64_t address, uint64_t stamp,
-			struct luajit_prototype *header)
+/* Reads the header as it is now, and gives its stamp, or NO_STAMP if there is no prototype. */
+static uint64_t read_header(const struct runtime_process *process, uint64_t address,
+			    struct luajit_prototype *header)
 {
 	struct luajit_identity identity = { 0 };
 	uint64_t tail;
@@ -114,43 +123,106 @@ static bool read_header(const struct runtime_process *process, uint64_t address,
 	if (!runtime_read(process, address, header, sizeof *header) ||
 	    header->type != LUAJIT_PROTOTYPE || header->size > LARGEST_PROTOTYPE ||
 	    header->size < sizeof *header + UINT64_C(4) * header->instruction_count)
-		return false;
+		return NO_STAMP;
 	identity.prototype = *header;
 	tail = luajit_tail_size(header);
-	return runtime_read(process, header->chunk, &identity.chunk, sizeof identity.chunk) &&
-	       (!tail ||
-		runtime_read(process, address + header->size - tail, identity.tail, tail)) &&
-	       luajit_stamp(&identity) == stamp;
+	if (!runtime_read(process, header->chunk, &identity.chunk, sizeof identity.chunk) ||
+	    (tail && !runtime_read(process, address + header->size - tail, identity.tail, tail)))
+		return NO_STAMP;
+	return luajit_stamp(&identity);
+}
+
+static uint64_t key_of(uint64_t address, uint64_t stamp)
+{
+	return luajit_mix(0, address) ^ stamp;
+}
+
+static struct lua_prototype *find_copy(const struct lua_prototypes *prototypes, uint64_t address,
+				       uint64_t stamp)
+{
+	struct lua_prototype *copy = map_get(&prototypes->by_identity, key_of(address, stamp));
+
+	return copy && copy->address == address ? copy : NULL;
+}
+
+static struct lua_prototype *add_copy(struct lua_prototypes *prototypes,
+				      const struct runtime_process *process, uint64_t address,
+				      uint64_t stamp)
+{
+	AUTO(memory) memory = { .process = process };
+	AUTO_PTR(lua_prototype) copy = calloc(1, sizeof *copy);
+	struct luajit_prototype header;
+	struct error *error;
+
+	if (!copy || map_get(&prototypes->by_identity, key_of(address, stamp)) ||
+	    read_header(process, address, &header) != stamp)
+		return NULL;
+	*copy = (struct lua_prototype){ address, header, .bytes = calloc(header.size + 1, 1) };
+	/* It may be collected while it is being read, so it is checked again. */
+	if (!copy->bytes || !memory_read(&memory, address, copy->bytes, header.size) ||
+	    !(copy->chunk = read_chunk(prototypes, &memory, &header)) ||
+	    !read_strings(prototypes, &memory, copy) ||
+	    read_header(process, address, &header) != stamp)
+		return NULL;
+	error = map_put(&prototypes->by_identity, key_of(address, stamp), copy);
+	if (error) {
+		error_destroy(error);
+		return NULL;
+	}
+	prototypes->bytes += sizeof *copy + header.size + UINT64_C(8) * header.object_count;
+	return TAKE(copy);
+}
+
+/* Gives the function that a constant stands for, unless it is none or has been copied before. */
+static struct lua_prototype *adopt(struct lua_prototypes *prototypes,
+				   const struct runtime_process *process,
+				   const struct lua_prototype *parent, uint32_t constant)
+{
+	uint64_t address = object_of(parent, constant);
+	struct luajit_prototype header;
+	uint64_t stamp = read_header(process, address, &header);
+	struct lua_prototype *known, *child;
+
+	if (stamp == NO_STAMP || header.chunk != parent->header.chunk)
+		return NULL;
+	known = find_copy(prototypes, address, stamp);
+	child = known ?: add_copy(prototypes, process, address, stamp);
+	if (child) {
+		child->parent = parent;
+		child->constant = constant;
+	}
+	return known ? NULL : child;
+}
+
+/* Nothing leads from a function to the one that defines it, so this goes the other way. */
+static void add_descendants(struct lua_prototypes *prototypes,
+			    const struct runtime_process *process, const struct lua_prototype *root)
+{
+	const struct lua_prototype *family[MOST_DESCENDANTS + 1] = { root };
+	size_t count = 1;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct lua_prototype *parent = family[i];
+
+		for (uint32_t constant = 0;
+		     parent->header.flags & HAS_CHILDREN && constant < parent->header.object_count;
+		     constant++) {
+			if (count > MOST_DESCENDANTS || prototypes->bytes > MOST_BYTES)
+				return;
+			if (!parent->strings[constant] &&
+			    (family[count] = adopt(prototypes, process, parent, constant)))
+				count++;
+		}
+	}
 }
 
 const struct lua_prototype *lua_prototypes_find(struct lua_prototypes *prototypes,
 						const struct runtime_process *process,
 						uint64_t address, uint64_t stamp)
 {
-	AUTO(memory) memory = { .process = process };
-	uint64_t key = luajit_mix(0, address) ^ stamp;
-	const struct lua_prototype *known = map_get(&prototypes->by_identity, key);
-	AUTO_PTR(lua_prototype) prototype = NULL;
-	struct luajit_prototype header;
-	struct error *error;
+	const struct lua_prototype *copy = find_copy(prototypes, address, stamp);
 
-	if (known)
-		return known->address == address ? known : NULL;
-	if (!read_header(process, address, stamp, &header) ||
-	    !(prototype = calloc(1, sizeof *prototype)))
-		return NULL;
-	*prototype = (struct lua_prototype){ address, header, .bytes = calloc(header.size + 1, 1) };
-	/* It may be collected while it is being read, so it is checked again. */
-	if (!prototype->bytes || !memory_read(&memory, address, prototype->bytes, header.size) ||
-	    !(prototype->chunk = read_chunk(prototypes, &memory, &header)) ||
-	    !read_strings(prototypes, &memory, prototype) ||
-	    !read_header(process, address, stamp, &header))
-		return NULL;
-	error = map_put(&prototypes->by_identity, key, prototype);
-	if (error) {
-		error_destroy(error);
-		return NULL;
-	}
-	prototypes->bytes += sizeof *prototype + header.size + UINT64_C(8) * header.object_count;
-	return TAKE(prototype);
+	if (!copy && (copy = add_copy(prototypes, process, address, stamp)))
+		add_descendants(prototypes, process, copy);
+	return copy;
 }

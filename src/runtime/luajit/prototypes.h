@@ -11,6 +11,10 @@ struct lua_prototype {
 	uint8_t *bytes;	      /* All `header.size` of them, and a NUL. */
 	const char *chunk;    /* Without its mark of kind. */
 	const char **strings; /* By constant; NULL for other objects. */
+	/* The function whose text holds this one's, if it has been read, and its constant for it.
+	 */
+	const struct lua_prototype *parent;
+	uint32_t constant;
 };
 
 /* All zero is empty. */
@@ -25,7 +29,10 @@ void lua_prototypes_deinit(struct lua_prototypes *prototypes);
 /* Forgets them all, if they have grown too many. */
 void lua_prototypes_trim(struct lua_prototypes *prototypes);
 
-/* NULL if it has not been read before, and what is at `address` no longer has that stamp. */
+/*
+ * NULL if it has not been read before, and what is at `address` no longer has that stamp. The
+ * functions that it defines are read with it.
+ */
 const struct lua_prototype *lua_prototypes_find(struct lua_prototypes *prototypes,
 						const struct runtime_process *process,
 						uint64_t address, uint64_t stamp);
