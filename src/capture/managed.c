@@ -1,5 +1,7 @@
 #include "capture/managed.h"
 
+#include <limits.h>
+
 #include "base/numbers.h"
 #include "runtime/instances.h"
 
@@ -41,6 +43,14 @@ static struct error *add_missing(struct profile *profile, const struct runtime *
 	    stack->ids.items[stack->ids.count - 1] == stack->ids.items[stack->ids.count - 2])
 		stack->ids.count--;
 	return NULL;
+}
+
+static struct error *note_file(struct profile *profile, const struct attached_runtime *attached)
+{
+	char comment[sizeof COMMENT_RUNTIME + PATH_MAX];
+
+	snprintf(comment, sizeof comment, COMMENT_RUNTIME "%s", attached->image->elf->name);
+	return profile_add_comment(profile, comment);
 }
 
 static struct error *recall(const struct attached_runtime *attached, uint32_t number,
@@ -92,6 +102,8 @@ struct error *managed_add_frame(struct profile *profile, const struct process_vi
 		return NULL;
 	if (attached && intern_find(&attached->named, words, size, &number))
 		return recall(attached, number, stack);
+	if (attached && !intern_count(&attached->named))
+		TRY(note_file(profile, attached));
 	memcpy(own_words, words, size);
 	own_words[0] = frame_address(words[0]);
 	names.count = 0;

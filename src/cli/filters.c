@@ -51,6 +51,9 @@ struct error *filter_take_option(struct filter *filter, int option, const char *
 		return error_prefix(pattern_list_add(&filter->ignore, value), "--ignore");
 	case FILTER_HIDE:
 		return error_prefix(pattern_list_add(&filter->hide, value), "--hide");
+	case FILTER_HIDE_RUNTIME:
+		filter->hides_runtime = true;
+		return NULL;
 	case FILTER_TIME:
 		break;
 	}

@@ -16,6 +16,7 @@ enum filter_option {
 	FILTER_FOCUS,
 	FILTER_IGNORE,
 	FILTER_HIDE,
+	FILTER_HIDE_RUNTIME,
 	FILTER_TIME,
 };
 
@@ -31,19 +32,22 @@ enum filter_option {
 		FILTER_OPTION("cgroup", FILTER_CGROUP),                                       \
 		FILTER_OPTION("container", FILTER_CONTAINER),                                 \
 		FILTER_OPTION("focus", FILTER_FOCUS), FILTER_OPTION("ignore", FILTER_IGNORE), \
-		FILTER_OPTION("hide", FILTER_HIDE), FILTER_OPTION("time", FILTER_TIME)
+		FILTER_OPTION("hide", FILTER_HIDE),                                           \
+		{ "hide-runtime", no_argument, NULL, FILTER_HIDE_RUNTIME },                   \
+		FILTER_OPTION("time", FILTER_TIME)
 
-#define FILTER_HELP                                                                      \
-	"Filters; all but --time may be repeated:\n"                                     \
-	"      --process NAME   only processes of this name, which may hold * and ?\n"   \
-	"      --thread NAME    only threads of this name, likewise\n"                   \
-	"      --pid PID,...    only these processes\n"                                  \
-	"      --tid TID,...    only these threads\n"                                    \
-	"      --cgroup PATH    only this cgroup and those below it\n"                   \
-	"      --container ID   only the container whose id starts so\n"                 \
-	"      --focus REGEX    only stacks that hold a matching function\n"             \
-	"      --ignore REGEX   no stack that holds a matching function\n"               \
-	"      --hide REGEX     drop matching frames, and count them as their callers\n" \
+#define FILTER_HELP                                                                            \
+	"Filters; all but --time may be repeated:\n"                                           \
+	"      --process NAME   only processes of this name, which may hold * and ?\n"         \
+	"      --thread NAME    only threads of this name, likewise\n"                         \
+	"      --pid PID,...    only these processes\n"                                        \
+	"      --tid TID,...    only these threads\n"                                          \
+	"      --cgroup PATH    only this cgroup and those below it\n"                         \
+	"      --container ID   only the container whose id starts so\n"                       \
+	"      --focus REGEX    only stacks that hold a matching function\n"                   \
+	"      --ignore REGEX   no stack that holds a matching function\n"                     \
+	"      --hide REGEX     drop matching frames, and count them as their callers\n"       \
+	"      --hide-runtime   likewise the native frames of Python, the JVM and their kin\n" \
 	"      --time FROM,TO   only this part of a `record --timeline`: 1.5,2 or 200ms, or ,1m\n"
 
 /* `option` is FILTER_PROCESS or above. The filter points into `value`. */

@@ -63,6 +63,9 @@ struct profile_label {
 #define LABEL_CONTAINER "container" /* A container's id. */
 #define LABEL_TRUNCATED "truncated" /* Why the stack starts with [truncated]. */
 
+/* A comment that begins so gives the path of a file that holds a managed runtime. */
+#define COMMENT_RUNTIME "runtime in "
+
 /* The name of the frame that stands for those a walk did not reach, and its mapping's path. */
 #define PROFILE_TRUNCATED "[truncated]"
 

@@ -116,6 +116,26 @@ static struct error *mark_frame(struct sieve *sieve, const struct frame *frame)
 	return VECTOR_PUSH(&sieve->frame_marks, marks);
 }
 
+static bool starts_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
+static bool is_in_runtime(const struct profile *profile, const struct profile_location *location)
+{
+	const char *path =
+		profile_string(profile, profile_mapping(profile, location->mapping)->path);
+
+	VECTOR_EACH(id, &profile->comments) {
+		const char *comment = profile_string(profile, *id);
+
+		if (starts_with(comment, COMMENT_RUNTIME) &&
+		    !strcmp(comment + strlen(COMMENT_RUNTIME), path))
+			return true;
+	}
+	return false;
+}
+
 /* Adds the frames of one location to `stack`. */
 static struct error *sieve_location(struct sieve *sieve, uint32_t id, struct sieved_stack *stack)
 {
@@ -135,7 +155,7 @@ static struct error *sieve_location(struct sieve *sieve, uint32_t id, struct sie
 			TRY(VECTOR_PUSH(&sieve->lines,
 					profile->lines.items[location.first_line + i]));
 	}
-	if (hidden == count)
+	if (hidden == count || (sieve->filter->hides_runtime && is_in_runtime(profile, &location)))
 		return NULL;
 	if (hidden)
 		TRY(profile_add_named_location(profile, location.mapping, location.address,
@@ -160,11 +180,6 @@ static struct error *sieve_stacks(struct sieve *sieve)
 		TRY(VECTOR_PUSH(&sieve->stacks, stack));
 	}
 	return NULL;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
 }
 
 /* The kernel keeps only the start of a long name, and the user knows the whole. */
@@ -269,7 +284,7 @@ static bool is_empty(const struct filter *filter)
 	       !filter->cgroups.names.count && !filter->containers.names.count &&
 	       !filter->pids.ids.count && !filter->tids.ids.count &&
 	       !filter->focus.patterns.count && !filter->ignore.patterns.count &&
-	       !filter->hide.patterns.count && !filter->has_range;
+	       !filter->hide.patterns.count && !filter->hides_runtime && !filter->has_range;
 }
 
 struct error *filter_apply(const struct filter *filter, struct profile *profile)

@@ -26,6 +26,7 @@ struct filter {
 	struct name_list containers;	     /* The start of an id. */
 	struct id_list pids, tids;
 	struct pattern_list focus, ignore, hide;
+	bool hides_runtime; /* The native frames of the files that hold a managed runtime. */
 	bool has_range;
 	int64_t from, to; /* Nanoseconds. `to` itself is outside. */
 };

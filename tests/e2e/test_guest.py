@@ -67,6 +67,15 @@ def hotspot(directory: Path) -> Check:
     return Check(f"record -F 49 -- {shlex.join(case.command(3))}", verify)
 
 
+def cpython(directory: Path) -> Check:
+    def verify(recording: Recording) -> None:
+        in_python = [stack for stack in recording.stacks if stack.holds("spin")]
+        assert_share(in_python, 0.97, lambda s: s.whole and s.holds("<module>"), "are whole")
+
+    return Check("record -F 49 -- python3 -S -c 'def spin():\n for _ in range(3000000): pass\n"
+                 "spin()'", verify)
+
+
 def user_engine_on(target: str) -> Prepare:
     """Per-CPU events, while a case runs in a cgroup of its own."""
     def prepare(directory: Path) -> Check:
@@ -137,6 +146,7 @@ CHECKS: dict[str, Prepare] = {
     "attached": of_case("big_frame", "{} & record -d 2 -p $!; status=$?; kill $!; exit $status",
                         seconds=60),
     "hotspot": hotspot,
+    "cpython": cpython,
     "user_engine_on_the_system": user_engine_on("-a"),
     "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),
     "ordinary_user": ordinary_user,

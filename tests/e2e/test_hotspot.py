@@ -168,7 +168,7 @@ def test_methods_and_lines_agree_with_jstack(jdk: Jdk, record: Recorder) -> None
     lines = unspool("report", recording.profile, "--format", "folded", "--lines").stdout
 
     def java_frames(stack: Stack) -> list[tuple[str, str]]:
-        frames = (re.fullmatch(r"([\w$]+\.[\w.$]+).*?(?::(\d+)\)?)?_\[[ij]\]", frame)
+        frames = (re.fullmatch(r"([\w$]+\.[\w.$]+)(?: \(\w+\.java(?::(\d+))?\))?_\[[ij]\]", frame)
                   for frame in stack.frames)
         return [(frame[1], frame[2] or "") for frame in frames if frame]
 

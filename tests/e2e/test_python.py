@@ -11,7 +11,7 @@ import pytest
 
 import conda
 from cases import CASES, CC, Case
-from harness import Recorder, Recording, unspool
+from harness import Recorder, Recording, Word, unspool
 from stacks import Stack, assert_share, describe, name_of, parse_folded, total
 
 SOURCES = CASES / "runtimes"
@@ -32,6 +32,18 @@ class Python:
 
 
 DEBIAN = Python("3.11", Path("/usr/bin/python3"))
+
+
+class QuickRecorder(Recorder):
+    """conda-forge's builds carry their DWARF, which takes longer to read than a test does."""
+
+    def __call__(self, *arguments: Word, status: int | None = 0) -> Recording:
+        return super().__call__("--no-inline", *arguments, status=status)
+
+
+@pytest.fixture
+def record(record: Recorder, tmp_path: Path) -> Recorder:
+    return QuickRecorder(tmp_path)
 
 
 @pytest.fixture(scope="module", params=["3.11", *PACKAGES])
@@ -68,7 +80,7 @@ def test_lines_and_order_agree_with_the_traceback(python: Python, record: Record
     folded = unspool("report", recording.profile, "--format", "folded", "--lines").stdout
 
     def as_traceback(stack: Stack) -> str:
-        frames = re.findall(r"([\w<>]+)[ :][^;]*?:(\d+)\)?_\[j\]", ";".join(stack.frames))
+        frames = re.findall(r"([\w<>]+) \(\S+:(\d+)\)_\[j\]", ";".join(stack.frames))
         return ";".join(f"{name}:{line}" for name, line in frames[:3])
 
     assert_share([s for s in parse_folded(folded) if "tell_and_spin" in str(s)], 1,
@@ -102,8 +114,8 @@ def test_names_beyond_ascii(python: Python, record: Recorder) -> None:
     recording = record.launched(python.kinds("unicode"))
     name = "计算" if python.version == "3.10" else "Größe.计算"
     check(recording, "spin", f"<module>;unicode;repeat;{name};spin$")
-    assert "\U0001f40d.py" in unspool("report", recording.profile, "--format", "folded",
-                                      "--lines").stdout
+    assert "(\U0001f40d.py:" in unspool("report", recording.profile, "--format", "folded",
+                                        "--lines").stdout
 
 
 def test_1024_frames(python: Python, record: Recorder) -> None:
@@ -140,8 +152,26 @@ def test_libpython_in_a_host(record: Recorder, tmp_path: Path) -> None:
 
 def test_without_bpf_the_frames_are_marked_missing(record: Recorder) -> None:
     recording = record.launched(DEBIAN.kinds("shares"), "--engine", "user")
-    assert_share(recording.stacks, 0.8, lambda s: s.whole and managed(s) == MISSING, "say so")
-    assert recording.stats["missing_managed"] >= 0.8 * recording.stats["samples"]
+    in_loop = [stack for stack in recording.stacks if stack.holds("_PyEval_EvalFrameDefault")]
+    assert_share(in_loop, 1, lambda s: set(managed(s).split(";")) == {MISSING}, "say so")
+    assert recording.stats["missing_managed"] >= total(in_loop)
+
+
+def test_the_interpreter_can_be_hidden(record: Recorder) -> None:
+    recording = record.launched(DEBIAN.kinds("threads"))
+    stacks = parse_folded(
+        unspool("report", recording.profile, "--format", "folded", "--hide-runtime").stdout)
+    assert total(stacks) == total(recording.stacks)
+    assert not any(re.search(r"_PyEval|python3\.11\+", str(stack)) for stack in stacks)
+    assert any(re.search(r"repeat_\[j\];without_the_lock_\[j\];_hashlib.*EVP_Digest", str(stack))
+               for stack in stacks)
+
+
+def test_numpy(record: Recorder) -> None:
+    script = """import numpy, time
+def solve(m): return numpy.sort(numpy.fft.fft(numpy.linalg.solve(m, m)).real).sum()
+while time.process_time() < 1.5: solve(numpy.random.rand(200, 200))"""
+    check(record.launched([DEBIAN.program, "-c", script]), "solve", "<module>;solve")
 
 
 def test_hottest_functions_agree_with_py_spy(record: Recorder, tmp_path: Path) -> None:
