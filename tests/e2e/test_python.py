@@ -163,7 +163,7 @@ def test_the_interpreter_can_be_hidden(record: Recorder) -> None:
         unspool("report", recording.profile, "--format", "folded", "--hide-runtime").stdout)
     assert total(stacks) == total(recording.stacks)
     assert not any(re.search(r"_PyEval|python3\.11\+", str(stack)) for stack in stacks)
-    assert any(re.search(r"repeat_\[j\];without_the_lock_\[j\];_hashlib.*EVP_Digest", str(stack))
+    assert any(re.search(r"repeat_\[j\];without_the_lock_\[j\];_hashlib.*libcrypto", str(stack))
                for stack in stacks)
 
 
