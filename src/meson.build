@@ -4,6 +4,7 @@ strict = ['-Wconversion', '-Wshadow', '-Wmissing-prototypes', '-Werror']
 # Each has a step in walk/runtimes/NAME.h and a folder runtime/NAME/.
 runtimes = [
   'cpython',
+  'golang',
   'hotspot',
   'v8',
   'luajit',

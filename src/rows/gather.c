@@ -3,6 +3,7 @@
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
 #include "rows/code/eh_return.h"
+#include "rows/go/go.h"
 #include "rows/sframe/errata.h"
 #include "rows/sframe/sframe.h"
 
@@ -13,6 +14,15 @@ static struct error *add_debug_frame(const struct elf_file *elf, const struct wa
 
 	TRY(cfi_read_debug_frame(elf, &more, warnings));
 	return more.rows.count ? row_set_fill_gaps(rows, &more) : NULL;
+}
+
+struct error *rows_add_go(const struct elf_file *elf, const struct warnings *warnings,
+			  struct row_set *rows)
+{
+	AUTO(row_set) more = { .arch = elf->arch };
+
+	TRY(go_read_rows(elf, &more, warnings));
+	return row_set_fill_gaps(rows, &more);
 }
 
 /* CFI comes first: it knows every register, and toolchains get it wrong less often. */
@@ -33,6 +43,7 @@ static void read_cfi(const struct elf_file *elf, const struct debug_search *sear
 
 	rows->arch = elf->arch;
 	warn_of(warnings, cfi_read_eh_frame(elf, rows, warnings));
+	warn_of(warnings, rows_add_go(elf, warnings, rows));
 	warn_of(warnings, add_debug_frame(elf, warnings, rows));
 	if (debug && debug->arch == elf->arch)
 		warn_of(warnings, add_debug_frame(debug, warnings, rows));

@@ -14,6 +14,10 @@ MUST_CHECK struct error *rows_gather_cfi(const struct elf_file *elf,
 					 const struct debug_search *search,
 					 const struct warnings *warnings, struct row_set *rows);
 
+/* Fills gaps from Go's PC table. Go's .debug_frame must come after: it ignores stack switches. */
+MUST_CHECK struct error *rows_add_go(const struct elf_file *elf, const struct warnings *warnings,
+				     struct row_set *rows);
+
 /* Fills the gaps in the finished `rows` from the machine code, which takes far longer. */
 MUST_CHECK struct error *rows_add_derived(const struct elf_file *elf, struct row_set *rows);
 

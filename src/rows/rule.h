@@ -60,6 +60,7 @@ enum rule_flag {
 	RULE_RA_SIGNED = 2,  /* arm64 pointer authentication, */
 	RULE_KEY_B = 4,	     /* with this key. */
 	RULE_NEW_THREAD = 8, /* Just after clone: outermost if the result register is zero. */
+	RULE_INJECTED = 16,  /* With RULE_SIGNAL: this is a function, not a handler's trampoline. */
 };
 
 struct rule {

@@ -8,6 +8,7 @@ sources += files(
   'dwarf/source.c',
   'dwarf/split.c',
   'functions.c',
+  'go_names.c',
   'kallsyms.c',
   'kernel_reader.c',
   'mini_debug.c',

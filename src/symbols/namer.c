@@ -6,12 +6,14 @@
 
 #include "symbols/dwarf/source.h"
 #include "symbols/functions.h"
+#include "symbols/go_names.h"
 #include "symbols/kallsyms.h"
 
 struct namer {
 	const struct elf_file *elf;
 	const char *file_name;
 	struct source_index *source;	  /* May be NULL. */
+	struct go_names *go;		  /* May be NULL. */
 	struct function_index *functions; /* NULL for the kernel. */
 	struct elf_symbols kernel_symbols;
 	enum demangle_form form;
@@ -31,6 +33,7 @@ struct error *namer_create(const struct elf_file *elf, const struct debug_search
 	namer->elf = elf;
 	namer->file_name = slash ? slash + 1 : elf->name;
 	TRY(function_index_create(elf, search, warnings, &namer->functions));
+	warn_of(warnings, go_names_create(elf, &namer->go));
 	*result = TAKE(namer);
 	return NULL;
 }
@@ -54,6 +57,7 @@ void namer_destroy(struct namer *namer)
 	if (!namer)
 		return;
 	source_index_destroy(namer->source);
+	go_names_destroy(namer->go);
 	VECTOR_DEINIT(&namer->frames.list);
 	function_index_destroy(namer->functions);
 	elf_symbols_deinit(&namer->kernel_symbols);
@@ -67,6 +71,8 @@ void namer_read_source(struct namer *namer, const struct debug_search *search,
 {
 	const struct elf_file *debug = function_index_debug_file(namer->functions);
 
+	if (namer->go)
+		warn_of(warnings, go_names_read_source(namer->go, namer->elf));
 	if (!namer->source)
 		warn_of(warnings, error_prefix(source_index_create(namer->elf, debug, search,
 								   warnings, &namer->source),
@@ -119,7 +125,7 @@ struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_f
 	struct found_function found = { .start = address };
 	const char *module = "";
 	struct named_frame *outermost;
-	bool is_named_by_dwarf;
+	bool is_named_by_source;
 
 	if (namer->functions) {
 		found = function_index_find(namer->functions, address);
@@ -132,14 +138,19 @@ struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_f
 		}
 	}
 	namer->frames.list.count = 0;
-	if (namer->source && !found.is_plt_stub)
+	if (namer->go)
+		TRY(go_names_find(namer->go, address, &namer->frames));
+	/* Go's own names serve whether or not it is stripped. Its symbols can end in ".abi0". */
+	if (namer->frames.list.count)
+		found.symbol = NULL;
+	else if (namer->source && !found.is_plt_stub)
 		TRY(source_index_find(namer->source, address, &namer->frames));
 	if (!namer->frames.list.count)
 		TRY(VECTOR_PUSH(&namer->frames.list, (struct named_frame){ .name = "" }));
 	/* DWARF has the name in the source, and a symbol the one that callers know. */
 	outermost = &namer->frames.list.items[namer->frames.list.count - 1];
-	is_named_by_dwarf = !found.symbol && outermost->name[0];
-	if (!is_named_by_dwarf) {
+	is_named_by_source = !found.symbol && outermost->name[0];
+	if (!is_named_by_source) {
 		outermost->linkage_name = NULL;
 		TRY(name_frame(namer, &found, outermost));
 		outermost->name = namer->name;
@@ -147,7 +158,7 @@ struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_f
 	*result = (struct named_frames){
 		.frames = namer->frames.list.items,
 		.count = namer->frames.list.count,
-		.has_symbol = found.symbol || is_named_by_dwarf,
+		.has_symbol = found.symbol || is_named_by_source,
 		.module = *module ? module : NULL,
 	};
 	return NULL;

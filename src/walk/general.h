@@ -124,7 +124,7 @@ WALK_FUNCTION int general_step(struct walk *walk, uint64_t source)
 	walk->next.exact = is_signal;
 	walk->next.frame = is_signal ? frame_address(walk->value) | FRAME_EXACT : walk->value - 1;
 	/* No call led to a signal trampoline: the handler returns to its first instruction. */
-	if (is_signal && !walk->at.exact)
+	if (is_signal && !walk->at.exact && !(walk->general.flags & RULE_INJECTED))
 		walk->at.frame = (walk->at.frame + 1) | FRAME_EXACT;
 	walk_push(walk, 0, source & 3);
 	walk->at = walk->next;

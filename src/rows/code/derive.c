@@ -23,7 +23,7 @@ static bool is_waiting(const struct text *text, uint64_t address, unsigned mark)
 	return (text_marks(text, address) & (mark | MARK_OPEN | MARK_DONE)) == (mark | MARK_OPEN);
 }
 
-static struct rule signal_rule(const struct arch *arch)
+struct rule code_signal_rule(const struct arch *arch)
 {
 	struct rule rule = {
 		.cfa = { CFA_LOAD, arch->sp, .offset = idiom_signal_slot(arch, arch->sp) },
@@ -56,7 +56,7 @@ static struct error *add_trampoline(struct tracer *tracer, uint64_t address)
 	    !(text_marks(text, address - 1) & MARK_START &&
 	      text_fetch(text, address - 1, &before) && !before.is_padding))
 		start--;
-	rule = signal_rule(text->elf->arch);
+	rule = code_signal_rule(text->elf->arch);
 	text_mark(text, start, address + size - start, MARK_DONE);
 	/* It also overrules the row of an instruction whose last byte it has taken. */
 	return row_set_add(&tracer->disputed, start, address + size, &rule, true);

@@ -12,5 +12,8 @@
 MUST_CHECK struct error *code_derive_rows(const struct elf_file *elf, const struct row_set *known,
 					  struct row_set *rows);
 
+/* The rule of an rt_sigreturn trampoline. */
+struct rule code_signal_rule(const struct arch *arch);
+
 /* Adds just the outermost row of an entry stub that has none, as ld.so's. This is cheap. */
 MUST_CHECK struct error *code_add_entry_stub(const struct elf_file *elf, struct row_set *rows);
