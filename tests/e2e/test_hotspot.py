@@ -108,7 +108,8 @@ def test_deoptimised_frames_keep_their_inlined_methods(jdk: Jdk, record: Recorde
 
 
 @pytest.mark.parametrize("flags", [["-Xint"], ["-Xbatch"]], ids=["interpreter", "compiled"])
-def test_native_frames_lie_between_java_frames(jdk: Jdk, flags: list[str], record: Recorder) -> None:
+def test_native_frames_lie_between_java_frames(jdk: Jdk, flags: list[str],
+                                               record: Recorder) -> None:
     recording = record.launched(jdk.kinds("jni", 0.6, *flags), "-F", 999)
     reached = check(recording, "main;jni(;down(;up(;burn)?)?)?", r"Kinds\.burn")
     assert_share(reached, 1, lambda s: s.holds("Kinds.down", "Java_Kinds_down", "in_between",

@@ -183,7 +183,8 @@ def test_hottest_functions_agree_with_py_spy(record: Recorder, tmp_path: Path) -
     def shares(stacks: Iterable[Stack]) -> dict[str, float]:
         counts: Counter[str] = Counter()
         for stack in stacks:
-            counts.update({name: stack.count for name in re.findall("heavy|medium|light", str(stack))})
+            for name in re.findall("heavy|medium|light", str(stack)):
+                counts[name] += stack.count
         return {name: count / counts.total() for name, count in counts.items()}
 
     ours = shares(record.launched(DEBIAN.kinds("shares", 2)).stacks)

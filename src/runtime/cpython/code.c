@@ -5,7 +5,11 @@
 #include "runtime/cpython/lines.h"
 #include "runtime/memory.h"
 
-enum { MOST_CODES = 1 << 16, LARGEST_LINE_TABLE = 4 << 20, PAGE = 4096 };
+enum {
+	MOST_CODES = 1 << 16,
+	LARGEST_LINE_TABLE = 4 << 20,
+	PAGE = 4096
+};
 
 static void python_code_destroy(struct python_code *code)
 {
@@ -72,7 +76,8 @@ static struct python_code *known_code(const struct python_codes *codes, uint64_t
 
 struct error *python_codes_take_note(struct python_codes *codes, struct bytes bytes)
 {
-	const size_t fixed = offsetof(struct cpython_note, lines), header = codes->layout.object_size + 16U;
+	const size_t fixed = offsetof(struct cpython_note, lines),
+		     header = codes->layout.object_size + 16U;
 	AUTO_PTR(python_code) code = NULL;
 	struct cpython_note note;
 	struct map_entry *entry;
@@ -86,8 +91,10 @@ struct error *python_codes_take_note(struct python_codes *codes, struct bytes by
 	if (!code)
 		return error_no_memory();
 	*code = (struct python_code){
-		.name = decode_string(&codes->layout, (struct bytes){ note.name, sizeof note.name }),
-		.file = decode_string(&codes->layout, (struct bytes){ note.file, sizeof note.file }),
+		.name = decode_string(&codes->layout,
+				      (struct bytes){ note.name, sizeof note.name }),
+		.file = decode_string(&codes->layout,
+				      (struct bytes){ note.file, sizeof note.file }),
 		.address = note.code,
 		.lines_address = note.lines_address + header,
 		.fingerprint = (uint32_t)note.fingerprint,
@@ -107,7 +114,8 @@ struct error *python_codes_take_note(struct python_codes *codes, struct bytes by
 	return NULL;
 }
 
-static bool copy_object(const struct runtime_process *process, uint64_t address, void *into, size_t size)
+static bool copy_object(const struct runtime_process *process, uint64_t address, void *into,
+			size_t size)
 {
 	return runtime_read(process, address, into, size) ||
 	       runtime_read(process, address, into, MIN(size, PAGE - address % PAGE));
@@ -127,13 +135,16 @@ static bool make_note(const struct cpython_layout *layout, const struct runtime_
 	return copy_object(process, qualified, note->name, sizeof note->name) &&
 	       copy_object(process, file, note->file, sizeof note->file) &&
 	       memory_read(&memory, note->lines_address, note->lines, layout->object_size + 16U) &&
-	       memory_number(&memory, note->code + layout->object_size - 8, 8) == layout->code_type &&
-	       cpython_fingerprint(memory_number(&memory, name + layout->object_size + 8, 8), qualified,
-				   file, note->lines_address, note->first_line) == note->fingerprint;
+	       memory_number(&memory, note->code + layout->object_size - 8, 8) ==
+		       layout->code_type &&
+	       cpython_fingerprint(memory_number(&memory, name + layout->object_size + 8, 8),
+				   qualified, file, note->lines_address,
+				   note->first_line) == note->fingerprint;
 }
 
-struct python_code *python_codes_find(struct python_codes *codes, const struct runtime_process *process,
-				      uint64_t address, uint32_t fingerprint)
+struct python_code *python_codes_find(struct python_codes *codes,
+				      const struct runtime_process *process, uint64_t address,
+				      uint32_t fingerprint)
 {
 	struct python_code *code = known_code(codes, address, fingerprint);
 	size_t size = offsetof(struct cpython_note, lines) + codes->layout.object_size + 16;
@@ -143,14 +154,16 @@ struct python_code *python_codes_find(struct python_codes *codes, const struct r
 		return code;
 	note = (struct cpython_note){ address, .fingerprint = fingerprint };
 	if (make_note(&codes->layout, process, &note))
-		error_destroy(python_codes_take_note(codes, (struct bytes){ (const uint8_t *)&note, size }));
+		error_destroy(python_codes_take_note(
+			codes, (struct bytes){ (const uint8_t *)&note, size }));
 	return known_code(codes, address, fingerprint);
 }
 
 /* A note holds only the beginning of a long table. If that still stands, so does the rest. */
 static void complete_lines(struct python_code *code, const struct runtime_process *process)
 {
-	AUTO_FREE uint8_t *whole = code->lines_size <= LARGEST_LINE_TABLE ? malloc(code->lines_size) : NULL;
+	AUTO_FREE uint8_t *whole =
+		code->lines_size <= LARGEST_LINE_TABLE ? malloc(code->lines_size) : NULL;
 
 	if (whole && runtime_read(process, code->lines_address, whole, code->lines_size) &&
 	    !memcmp(whole, code->lines.items, code->lines.count)) {

@@ -9,7 +9,7 @@ struct python_code {
 	char *name, *file;
 	uint64_t address, lines_address;
 	uint32_t fingerprint, first_line;
-	size_t lines_size;    /* Of the whole table, */
+	size_t lines_size;     /* Of the whole table, */
 	VECTOR(uint8_t) lines; /* of which this is the beginning. */
 };
 
@@ -25,8 +25,9 @@ void python_codes_deinit(struct python_codes *codes);
 MUST_CHECK struct error *python_codes_take_note(struct python_codes *codes, struct bytes note);
 
 /* From a note, or else from the process if the object is still there. Otherwise NULL. */
-struct python_code *python_codes_find(struct python_codes *codes, const struct runtime_process *process,
-				      uint64_t address, uint32_t fingerprint);
+struct python_code *python_codes_find(struct python_codes *codes,
+				      const struct runtime_process *process, uint64_t address,
+				      uint32_t fingerprint);
 
 /* The line of the instruction at a byte offset; 0 if it has none, or that cannot be told. */
 uint32_t python_code_line(const struct python_codes *codes, struct python_code *code,

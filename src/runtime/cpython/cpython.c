@@ -6,7 +6,9 @@
 #include "runtime/cpython/code.h"
 #include "runtime/cpython/layout.h"
 
-enum { LARGEST_LOOP = 4 << 20 };
+enum {
+	LARGEST_LOOP = 4 << 20
+};
 
 /* With the file's own addresses. */
 struct interpreter {
@@ -30,8 +32,8 @@ static void add_part(struct interpreter *interpreter, const struct function_rang
 }
 
 /*
- * Compilers move the loop's cold parts elsewhere, and stripping takes their names. They are whatever
- * it jumps to. To take in a function that it only tail-calls does no harm.
+ * Compilers move the loop's cold parts elsewhere, and stripping takes their names. They are
+ * whatever it jumps to. To take in a function that it only tail-calls does no harm.
  */
 static struct error *find_parts(const struct elf_file *elf, struct elf_export loop,
 				struct interpreter *interpreter)
@@ -44,8 +46,9 @@ static struct error *find_parts(const struct elf_file *elf, struct elf_export lo
 		(struct claim){ loop.address, .end = loop.address + loop.size };
 	TRY(cfi_read_functions(elf, &functions));
 	TRY(elf_read_address(elf, loop.address, MIN(loop.size, LARGEST_LOOP), &code));
-	for (size_t at = 0; instruction_decode(elf->arch, (struct bytes){ code.data + at, code.size - at },
-					       loop.address + at, &instruction);
+	for (size_t at = 0;
+	     instruction_decode(elf->arch, (struct bytes){ code.data + at, code.size - at },
+				loop.address + at, &instruction);
 	     at += instruction.length)
 		if (instruction.target && instruction.flow != FLOW_CALL)
 			add_part(interpreter, &functions, instruction.target);
@@ -107,13 +110,14 @@ static bool name_frame(void *state, const struct runtime_process *process, const
 		       size_t count, struct managed_names *names)
 {
 	struct python_code *code =
-		count == 2 ? python_codes_find(state, process, words[0], (uint32_t)(words[1] >> 32)) : NULL;
+		count == 2 ? python_codes_find(state, process, words[0], (uint32_t)(words[1] >> 32))
+			   : NULL;
 
 	/* From 3.13 on, a call of a class has a frame that no traceback shows, from this "file". */
 	if (code && !(code->file && !strcmp(code->file, "__init__")))
 		names->frames[names->count++] = (struct managed_name){
-			code->name, code->file, python_code_line(state, code, process, (uint32_t)words[1]),
-			code->first_line
+			code->name, code->file,
+			python_code_line(state, code, process, (uint32_t)words[1]), code->first_line
 		};
 	return code;
 }

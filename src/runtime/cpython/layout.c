@@ -2,37 +2,61 @@
 
 #include "elf/exports.h"
 
-enum { DEBUG_OFFSETS_BYTES = 2048, LARGEST_OFFSET = 1 << 14 };
+enum {
+	DEBUG_OFFSETS_BYTES = 2048,
+	LARGEST_OFFSET = 1 << 14
+};
 
 /* Before 3.13, from each release's headers. `interpreters` counts from _PyRuntime. */
 #define COMMON_OFFSETS \
 	.interpreter_next = 0, .thread_next = 8, .object_size = 16, .string_kind_bit = 2
 
 static const struct cpython_layout python_3_10 = {
-	COMMON_OFFSETS, .scheme = CPYTHON_ONE_FRAME_EACH,
-	.interpreters = 32, .interpreter_threads = 8,
-	.thread_id = 176, .thread_frame = 24, .thread_cframe = 48, .cframe_previous = 8,
-	.frame_previous = 24, .frame_code = 32, .frame_instruction = 96,
-	.code_file = 104, .code_name = 112, .code_qualified_name = 112, .code_lines = 120,
-	.code_first_line = 40, .string_size = 48, .wide_string_size = 72,
+	COMMON_OFFSETS,		 .scheme = CPYTHON_ONE_FRAME_EACH,
+	.interpreters = 32,	 .interpreter_threads = 8,
+	.thread_id = 176,	 .thread_frame = 24,
+	.thread_cframe = 48,	 .cframe_previous = 8,
+	.frame_previous = 24,	 .frame_code = 32,
+	.frame_instruction = 96, .code_file = 104,
+	.code_name = 112,	 .code_qualified_name = 112,
+	.code_lines = 120,	 .code_first_line = 40,
+	.string_size = 48,	 .wide_string_size = 72,
 };
 
 static const struct cpython_layout python_3_11 = {
-	COMMON_OFFSETS, .scheme = CPYTHON_CFRAME_CHAINS,
-	.interpreters = 40, .interpreter_threads = 16,
-	.thread_id = 152, .thread_cframe = 56, .cframe_frame = 8, .cframe_previous = 16,
-	.frame_previous = 48, .frame_code = 32, .frame_instruction = 56, .frame_mark = 68,
-	.code_file = 112, .code_name = 120, .code_qualified_name = 128, .code_lines = 136,
-	.code_first_line = 72, .code_instructions = 184, .string_size = 48, .wide_string_size = 72,
+	COMMON_OFFSETS,
+	.scheme = CPYTHON_CFRAME_CHAINS,
+	.interpreters = 40,
+	.interpreter_threads = 16,
+	.thread_id = 152,
+	.thread_cframe = 56,
+	.cframe_frame = 8,
+	.cframe_previous = 16,
+	.frame_previous = 48,
+	.frame_code = 32,
+	.frame_instruction = 56,
+	.frame_mark = 68,
+	.code_file = 112,
+	.code_name = 120,
+	.code_qualified_name = 128,
+	.code_lines = 136,
+	.code_first_line = 72,
+	.code_instructions = 184,
+	.string_size = 48,
+	.wide_string_size = 72,
 };
 
 static const struct cpython_layout python_3_12 = {
-	COMMON_OFFSETS, .scheme = CPYTHON_ENTRY_FRAMES,
-	.interpreters = 40, .interpreter_threads = 72,
-	.thread_id = 136, .thread_cframe = 56, .cframe_frame = 0,
-	.frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_mark = 70,
-	.code_file = 112, .code_name = 120, .code_qualified_name = 128, .code_lines = 136,
-	.code_first_line = 68, .code_instructions = 192, .string_size = 40, .wide_string_size = 56,
+	COMMON_OFFSETS,		  .scheme = CPYTHON_ENTRY_FRAMES,
+	.interpreters = 40,	  .interpreter_threads = 72,
+	.thread_id = 136,	  .thread_cframe = 56,
+	.cframe_frame = 0,	  .frame_previous = 8,
+	.frame_code = 0,	  .frame_instruction = 56,
+	.frame_mark = 70,	  .code_file = 112,
+	.code_name = 120,	  .code_qualified_name = 128,
+	.code_lines = 136,	  .code_first_line = 68,
+	.code_instructions = 192, .string_size = 40,
+	.wide_string_size = 56,
 };
 
 /*
@@ -74,7 +98,8 @@ static const uint64_t *find_section(struct debug_offsets *offsets, bool (*begins
 	return NULL;
 }
 
-static bool read_debug_offsets(const struct elf_data *data, unsigned minor, struct cpython_layout *layout)
+static bool read_debug_offsets(const struct elf_data *data, unsigned minor,
+			       struct cpython_layout *layout)
 {
 	struct debug_offsets offsets = { .at = 10 };
 	const uint64_t *words = offsets.words, *thread, *ids, *frame, *code;
@@ -128,8 +153,9 @@ static struct error *read_version(const struct elf_file *elf, unsigned *minor)
 	/* 3.11 brought the first of these, and 3.10 the second. */
 	if (!elf_find_export(elf, "Py_Version", &symbol)) {
 		*minor = 10;
-		return elf_find_export(elf, "Py_NewRef", &symbol) ? NULL
-								  : error_new("this CPython is older than 3.10");
+		return elf_find_export(elf, "Py_NewRef", &symbol)
+			       ? NULL
+			       : error_new("this CPython is older than 3.10");
 	}
 	TRY(elf_read_address(elf, symbol.address, 4, &data));
 	if (data.size < 4 || data.data[3] != 3 || data.data[2] < 11)
@@ -151,7 +177,9 @@ struct error *cpython_find_layout(const struct elf_file *elf, uint64_t runtime,
 	} else {
 		error_destroy(elf_read_address(elf, runtime, DEBUG_OFFSETS_BYTES, &data));
 		if (!read_debug_offsets(&data, minor, layout))
-			return error_new("the _Py_DebugOffsets of CPython 3.%u are not as in 3.13 and 3.14", minor);
+			return error_new(
+				"the _Py_DebugOffsets of CPython 3.%u are not as in 3.13 and 3.14",
+				minor);
 	}
 	if (!elf_find_export(elf, "PyCode_Type", &code_type))
 		return error_new("it does not export PyCode_Type");

@@ -1,6 +1,11 @@
 #include "runtime/cpython/lines.h"
 
-enum form { ONE_LINE = 10, NO_COLUMNS = 13, LONG_FORM = 14, NO_LOCATION = 15 };
+enum form {
+	ONE_LINE = 10,
+	NO_COLUMNS = 13,
+	LONG_FORM = 14,
+	NO_LOCATION = 15
+};
 
 uint32_t line_in_pairs(struct bytes table, uint32_t first_line, uint32_t offset)
 {

@@ -1,6 +1,7 @@
 /*
  * CPython's frames. They are on the heap, in one chain for each thread. Each call of the evaluation
- * loop leaves a mark in its C frame, and the address of that says which native frame they belong to.
+ * loop leaves a mark in its C frame, and the address of that says which native frame they belong
+ * to.
  */
 #pragma once
 
@@ -65,11 +66,13 @@ static long cpython_next_thread(uint32_t index, struct walk **context)
 	if (work->thread) {
 		work->thread = cpython_word(walk, work->thread + CPYTHON(walk)->thread_next);
 	} else {
-		work->interpreter = cpython_word(walk, index ? work->interpreter + CPYTHON(walk)->interpreter_next
-							     : CPYTHON(walk)->interpreters);
+		work->interpreter = cpython_word(
+			walk, index ? work->interpreter + CPYTHON(walk)->interpreter_next
+				    : CPYTHON(walk)->interpreters);
 		if (!work->interpreter)
 			return 1;
-		work->thread = cpython_word(walk, work->interpreter + CPYTHON(walk)->interpreter_threads);
+		work->thread =
+			cpython_word(walk, work->interpreter + CPYTHON(walk)->interpreter_threads);
 	}
 	work->status = work->thread && cpython_try_thread(walk, work->thread);
 	return (long)work->status;
@@ -105,7 +108,8 @@ WALK_FUNCTION int cpython_find_thread(struct walk *walk, int trusts_cache)
 }
 
 /* An object can be the last thing in its mapping. */
-static ALWAYS_INLINE bool cpython_copy(struct walk *walk, uint64_t address, void *into, uint64_t size)
+static ALWAYS_INLINE bool cpython_copy(struct walk *walk, uint64_t address, void *into,
+				       uint64_t size)
 {
 	uint64_t in_page = WALK_WINDOW - address % WALK_WINDOW;
 
@@ -132,7 +136,8 @@ WALK_FUNCTION int cpython_send_code(struct walk *walk, uint64_t code, uint64_t f
 	note->first_line = first_line;
 	note->lines_address = lines;
 	/* A bytes object has its size and its hash, then the bytes. */
-	size = cpython_word(walk, lines + CPYTHON(walk)->object_size) + CPYTHON(walk)->object_size + 16;
+	size = cpython_word(walk, lines + CPYTHON(walk)->object_size) + CPYTHON(walk)->object_size +
+	       16;
 	OPAQUE(size);
 	if (size > sizeof note->lines)
 		size = sizeof note->lines;
@@ -150,16 +155,20 @@ WALK_FUNCTION int cpython_push(struct walk *walk)
 
 	WALK_REQUIRE(walk);
 	layout = CPYTHON(walk);
-	code = walk_field(walk, layout->frame_code, 8) & ~UINT64_C(7); /* From 3.14 on it is tagged. */
+	code = walk_field(walk, layout->frame_code, 8) &
+	       ~UINT64_C(7); /* From 3.14 on it is tagged. */
 	instruction = walk_field(walk, layout->frame_instruction, 8);
 	copy = layout->frame_copy ? walk_field(walk, layout->frame_copy, 4) : 0;
 	if (!cpython_copy(walk, code, walk->note, CPYTHON_CODE_BYTES) ||
 	    walk_field(walk, layout->object_size - 8U, 8) != layout->code_type)
 		return walk_push_missing(walk, RUNTIME_cpython);
-	/* Without the lock, each thread runs a copy of its own. 3.10 counts instructions instead. */
-	first = copy ? cpython_word(walk, cpython_word(walk, code + layout->code_copies) + 8 + 8 * copy)
+	/* Without the lock, each thread runs a copy of its own. 3.10 counts instructions instead.
+	 */
+	first = copy ? cpython_word(walk,
+				    cpython_word(walk, code + layout->code_copies) + 8 + 8 * copy)
 		     : code + layout->code_instructions;
-	instruction = layout->scheme == CPYTHON_ONE_FRAME_EACH ? 2 * instruction : instruction - first;
+	instruction =
+		layout->scheme == CPYTHON_ONE_FRAME_EACH ? 2 * instruction : instruction - first;
 	name = walk_field(walk, layout->code_name, 8);
 	fingerprint = cpython_fingerprint(cpython_word(walk, name + layout->object_size + 8),
 					  walk_field(walk, layout->code_qualified_name, 8),
@@ -227,7 +236,8 @@ WALK_FUNCTION int cpython_take_call(struct walk *walk, uint64_t cfa)
 		if (cursor->cframe >= cfa)
 			return WALK_UNDECIDED;
 		outer = cpython_word(walk, cursor->cframe + CPYTHON(walk)->cframe_previous);
-		/* 3.10 links a frame and its CFrame a few instructions apart. None may be left over. */
+		/* 3.10 links a frame and its CFrame a few instructions apart. None may be left
+		 * over. */
 		work->takes_all = !cpython_word(walk, outer + CPYTHON(walk)->cframe_previous);
 	}
 	env_loop(walk, WALK_MAX_FRAMES, cpython_next_frame);
@@ -259,7 +269,8 @@ WALK_FUNCTION int cpython_step(struct walk *walk, uint64_t rule)
 	/* A deferred walk has the cursor, but no longer the heap. */
 	status = cursor->has_failed ? WALK_GOING : cpython_take_call(walk, cfa);
 	/* The thread may since have entered another interpreter, in which it has another state. */
-	if (status == WALK_UNDECIDED && is_first && !walk_is_exact(walk) && cpython_find_thread(walk, false))
+	if (status == WALK_UNDECIDED && is_first && !walk_is_exact(walk) &&
+	    cpython_find_thread(walk, false))
 		status = cpython_take_call(walk, cfa);
 	if (status == WALK_GOING) {
 		cursor->has_failed = true;

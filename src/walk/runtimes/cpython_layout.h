@@ -27,7 +27,10 @@ struct cpython_layout {
 
 /* A frame is the code object's address, then its fingerprint above a byte offset in its code. */
 
-enum { CPYTHON_FRAME_BYTES = 112, CPYTHON_CODE_BYTES = 176 };
+enum {
+	CPYTHON_FRAME_BYTES = 112,
+	CPYTHON_CODE_BYTES = 176
+};
 
 /* A code object, sent when it is first seen. Each array is the beginning of the object named. */
 struct cpython_note {
@@ -42,5 +45,8 @@ cpython_fingerprint(uint64_t name_hash, uint64_t name, uint64_t file, uint64_t l
 {
 	const uint64_t odd = 0x9e3779b97f4a7c15;
 
-	return (uint32_t)(((((name_hash * odd + name) * odd + file) * odd + lines) * odd + first_line) * odd >> 32);
+	return (uint32_t)(((((name_hash * odd + name) * odd + file) * odd + lines) * odd +
+			   first_line) *
+				  odd >>
+			  32);
 }
