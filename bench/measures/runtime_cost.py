@@ -32,8 +32,9 @@ def programs(bench: Bench) -> dict[str, Command]:
 def measure(bench: Bench) -> Iterator[Comparison]:
     def record(command: Command) -> Counters:
         stats = bench.fresh("stats.json")
-        # Sampling begins after the runtime's start-up, with its first deferred samples.
-        run([*bench.unspool_record("-F", 999, "--delay", 0.5, "--stats", stats), "--", *command])
+        # The runtime's own start-up is left out.
+        run([*bench.unspool_record("-F", 999, "--delay", "500ms", "--stats", stats),
+             "--", *command])
         return counters(stats.read_text())
 
     def microseconds(runs: list[Counters]) -> list[float]:

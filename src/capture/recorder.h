@@ -33,7 +33,8 @@ struct recorder_options {
 	const uint32_t *cpus; /* Those to sample, or NULL for all. */
 	size_t cpu_count;
 	bool with_idle;
-	bool is_live; /* recorder_profile() will be called again and again; it gives only symbols. */
+	bool is_live;  /* recorder_profile() will be called again and again; it gives only symbols.
+			*/
 	bool timeline; /* Each sample keeps its time, so the profile grows with the samples. */
 	enum engine_kind engine;
 	uint32_t frequency;

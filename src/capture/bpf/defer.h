@@ -86,7 +86,8 @@ static __always_inline void send_stack(struct scratch *scratch)
 	scratch->pages_left = DEFER_MAX_PAGES;
 	if (sp - scratch->signal_stack < scratch->signal_stack_size) {
 		/* The frames that the signal interrupted are on the thread's own stack. */
-		send_pages(scratch, sp - NATIVE_RED_ZONE, scratch->signal_stack + scratch->signal_stack_size);
+		send_pages(scratch, sp - NATIVE_RED_ZONE,
+			   scratch->signal_stack + scratch->signal_stack_size);
 		send_pages(scratch, top - 2 * blind, top);
 	} else {
 		send_pages(scratch, sp - NATIVE_RED_ZONE, is_below(sp, top) ? top : sp + blind);

@@ -133,17 +133,17 @@ def processes() -> None:
         pool.map(repeat, [with_the_lock] * 2, 1)
 
 
-def tell_and_spin(tells: bool) -> None:
+def tell_and_spin(tells: bool) -> int:
     if tells:
         print(";".join(f"{frame.name}:{frame.lineno}" for frame in traceback.extract_stack()[:-1]))
-    spin(20000)
+    return spin(20000)
 
 
 def lines() -> None:
     end, tells = time.process_time() + SECONDS, True
     while time.process_time() < end:
         sorted([tells],
-               key=lambda each: str(tell_and_spin(each)))
+               key=lambda each: tell_and_spin(each))
         tells = False
 
 

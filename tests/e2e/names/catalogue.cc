@@ -9,7 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-namespace shop {
+namespace shop
+{
 struct Item {
 	std::string name;
 	unsigned price;
@@ -44,7 +45,7 @@ __attribute__((noinline)) size_t audit(std::vector<Item> items)
 		ranking.emplace(total.second, total.first);
 	return ranking.size();
 }
-}
+} // namespace shop
 
 int main(int argc, char **argv)
 {
