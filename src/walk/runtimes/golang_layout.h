@@ -13,6 +13,7 @@ enum golang_function {
 
 /* The start of a `g`, which the linker and runtime/cgo rely on too. */
 enum {
+	GOLANG_G_STACK_BOTTOM = 0,
 	GOLANG_G_STACK_TOP = 8,
 	GOLANG_G_M = 48,
 	GOLANG_G_SAVED_SP = 56,
