@@ -64,7 +64,8 @@ static bool add_mapping(struct space *space, const struct process *process, stru
 	const struct image *image = mapping->file ? mapping->file->image : NULL;
 	struct mapping_part part = { mapping->start, mapping->end, 0, NULL };
 
-	if (mapping->anchor)
+	/* The kernel compares addresses by subtraction, which [vsyscall] would upset. */
+	if (mapping->anchor || native_is_kernel_address(mapping->start))
 		return true;
 	if (!image || image->table_failed) {
 		struct region probe = { mapping->start, .size = 1, .table = REGION_ANONYMOUS };
