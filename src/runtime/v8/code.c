@@ -1,6 +1,6 @@
 #include "runtime/v8/code.h"
 
-#include "base/numbers.h"
+#include "runtime/v8/maglev.h"
 #include "runtime/v8/positions.h"
 
 enum {
@@ -10,6 +10,12 @@ enum {
 	KIND_MASK = 15,
 	WRAPPED_SHARED = 8,
 	INLINING_BYTES = 16,
+
+	/* In DeoptimizationData, counted from the inlining positions. */
+	EXITS_START = 1,
+	FIRST_EXIT = 4,
+	EXIT_FIELDS = 3,
+	EXIT_BYTES = 4,
 
 	SEARCH_STEP = 4096,
 	LARGEST_CODE = 4 << 20,
@@ -100,6 +106,25 @@ uint64_t v8_optimised_function(struct v8_heap *heap, const struct v8_code *code)
 	return shared;
 }
 
+int64_t v8_exit_at(struct v8_heap *heap, const struct v8_code *code, uint64_t offset)
+{
+	uint64_t start = (uint32_t)v8_small_integer(
+		v8_element(heap, code->data, heap->release->deopt_inlinings + EXITS_START));
+
+	if (!start || offset < start || offset + EXIT_BYTES > code->size ||
+	    (offset - start) % EXIT_BYTES)
+		return -1;
+	return (int64_t)((offset - start) / EXIT_BYTES);
+}
+
+uint32_t v8_exit_field(struct v8_heap *heap, const struct v8_code *code, int64_t exit,
+		       enum v8_exit_field field)
+{
+	uint64_t index = heap->release->deopt_inlinings + FIRST_EXIT + EXIT_FIELDS * (uint64_t)exit;
+
+	return (uint32_t)v8_small_integer(v8_element(heap, code->data, index + field));
+}
+
 /* Adds the inlined frames at `position`, and leaves that as the call in the outermost function. */
 static bool add_inlined(struct v8_functions *functions, struct v8_heap *heap,
 			const struct v8_code *code, const struct v8_function *outer,
@@ -134,14 +159,25 @@ static bool add_inlined(struct v8_functions *functions, struct v8_heap *heap,
 }
 
 bool v8_name_code(struct v8_functions *functions, struct v8_heap *heap, const struct v8_code *code,
-		  uint64_t offset, const struct v8_function *outer, struct managed_names *names)
+		  struct v8_place place, const struct v8_function *outer,
+		  struct managed_names *names)
 {
 	uint64_t table = v8_field(heap, code->object, heap->release->version.code_positions);
+	uint64_t offset = place.offset - !place.is_interrupted;
 	struct v8_position position;
+	int64_t exit;
 
 	if (code->kind == heap->release->baseline_kind)
 		return v8_add_frame(outer, v8_baseline_position(heap, code->data, table, offset),
 				    names);
+	if (code->kind == heap->release->baseline_kind + 1U)
+		return heap->release->version.has_known_maglev
+			       ? v8_name_maglev(functions, heap, code, place, outer, names)
+			       : v8_add_frame(outer, -1, names);
+	/* When code is thrown away, its frames are made to return to their exits. */
+	exit = place.is_interrupted ? -1 : v8_exit_at(heap, code, place.offset);
+	if (exit >= 0)
+		offset = v8_exit_field(heap, code, exit, V8_EXIT_PC) - 1U;
 	return v8_find_position(heap, table, (int64_t)offset, &position) &&
 	       (position.inlining < 0 ||
 		add_inlined(functions, heap, code, outer, &position, names)) &&

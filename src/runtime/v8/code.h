@@ -15,6 +15,23 @@ bool v8_find_code(struct v8_heap *heap, struct map *starts, uint64_t pc, struct 
 /* The SharedFunctionInfo that optimised code was compiled from, or 0. */
 uint64_t v8_optimised_function(struct v8_heap *heap, const struct v8_code *code);
 
-/* Adds the frames at an offset in the code of `outer`. */
+/* Optimised code ends in exits, each of which deoptimises it for one check or call. */
+enum v8_exit_field {
+	V8_EXIT_TRANSLATION = 1,
+	V8_EXIT_PC
+};
+
+/* The number of the exit that starts at `offset`, or -1. */
+int64_t v8_exit_at(struct v8_heap *heap, const struct v8_code *code, uint64_t offset);
+uint32_t v8_exit_field(struct v8_heap *heap, const struct v8_code *code, int64_t exit,
+		       enum v8_exit_field field);
+
+struct v8_place {
+	uint64_t offset;
+	bool is_interrupted; /* Otherwise it is a return address. */
+};
+
+/* Adds the frames at a place in the code of `outer`. */
 bool v8_name_code(struct v8_functions *functions, struct v8_heap *heap, const struct v8_code *code,
-		  uint64_t offset, const struct v8_function *outer, struct managed_names *names);
+		  struct v8_place place, const struct v8_function *outer,
+		  struct managed_names *names);

@@ -21,7 +21,8 @@ static const struct v8_version versions[] = {
 	{ 12, 4, .stream_header = 32, .code_data = 8, .code_positions = 16, .code_flags = 48,
 	  .code_size = 52, .bytecode_positions = 24 },
 	{ 13, 6, .stream_header = 32, .code_data = 8, .code_positions = 16, .code_flags = 52,
-	  .code_size = 56, .bytecode_positions = 24, .scope_starts_with_position = true },
+	  .code_size = 56, .bytecode_positions = 24, .scope_starts_with_position = true,
+	  .has_known_maglev = true },
 };
 
 static bool read_at(const struct elf_file *elf, uint64_t address, void *into, size_t size)

@@ -16,6 +16,7 @@ struct v8_version {
 	uint8_t code_data, code_positions, code_flags, code_size;
 	uint8_t bytecode_positions;
 	bool scope_starts_with_position;
+	bool has_known_maglev; /* Its tables are as maglev.c reads them. */
 };
 
 struct v8_release {

@@ -100,7 +100,8 @@ static bool name_compiled(struct v8 *v8, struct v8_heap *heap, const struct fram
 		    : v8_optimised_function(heap, &code) != frame->shared)
 		return false;
 	return v8_name_code(&v8->functions, heap, &code,
-			    frame->place - !frame->is_interrupted - code.start, function, names);
+			    (struct v8_place){ frame->place - code.start, frame->is_interrupted },
+			    function, names);
 }
 
 /* All prologues look alike, so these words do not tell one function from its successor. */

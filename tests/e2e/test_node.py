@@ -1,0 +1,198 @@
+"""JavaScript frames, in each Node.js that we support."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import conda
+from cases import CASES, CC, Case
+from harness import Recorder, Recording, unspool
+from stacks import Stack, assert_share, describe, name_of, parse_folded, total
+
+SOURCES = CASES / "runtimes"
+KINDS = SOURCES / "kinds.js"
+MISSING = "[missing node frames]"
+OWN = {*re.findall(r"function (\w+)\(", KINDS.read_text()), "area", "Circle", "Square"}
+# The flags for each tier, and the intrinsic that compiles a function in it.
+TIERS = {
+    "interpreter": (["--no-sparkplug", "--no-maglev", "--no-turbofan"], ""),
+    "baseline": (["--always-sparkplug", "--no-maglev", "--no-turbofan"], ""),
+    "maglev": (["--no-turbofan"], "OptimizeMaglevOnNextCall"),
+    "turbofan": (["--no-maglev"], "OptimizeFunctionOnNextCall"),
+}
+
+
+@dataclass
+class Node:
+    version: int
+    home: Path
+
+    def kinds(self, mode: str, seconds: float, *flags: str, tier: str = "") -> list[str]:
+        if tier == "maglev" and self.version < 24:
+            pytest.skip("this build has no Maglev")
+        tier_flags, intrinsic = TIERS.get(tier, ([], ""))
+        return ["env", f"TIER={intrinsic}", str(self.home / "bin/node"), "--allow-natives-syntax",
+                *tier_flags, *flags, str(KINDS), mode, str(seconds)]
+
+
+def node_of(version: int) -> Node:
+    return Node(version, conda.environment(f"nodejs={version}"))
+
+
+@pytest.fixture(scope="module", params=[20, 22, 24])
+def node(request: pytest.FixtureRequest) -> Node:
+    return node_of(request.param)
+
+
+def own(stack: Stack) -> str:
+    """The test program's functions on the stack: `calls;outer`."""
+    return ";".join(name_of(frame) for frame in stack.frames if name_of(frame) in OWN)
+
+
+def check(recording: Recording, truth: str, leaf: str, least: int = 30) -> Sequence[Stack]:
+    """Stacks are whole, and none contradicts `truth`. Gives those that match `leaf`."""
+    assert_share([s for s in recording.stacks if s.has_user_stack], 0.99, lambda s: s.whole,
+                 "are whole")
+    named = [s for s in recording.stacks if s.whole and not s.holds(MISSING)]
+    wrong = [s for s in named if not re.fullmatch(f"({truth})?(;?running)?", own(s))]
+    assert not wrong, f"these never were on the stack:{describe(wrong)}"
+    reached = [s for s in named if re.search(leaf, ";".join(s.frames))]
+    assert total(reached) >= least, describe(recording.stacks)
+    return reached
+
+
+@pytest.mark.parametrize("attach", [False, True])
+def test_inlined_chain(attach: bool, record: Recorder, tmp_path: Path) -> None:
+    case = Case(SOURCES / "node_chain.js", tmp_path)
+    command = [node_of(24 if attach else 22).home / "bin/node", *case.command(2)[1:]]
+    case.judge((record.attached if attach else record.launched)(command).stacks)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_no_caller_is_lost_in_prologues_and_builtins(node: Node, tier: str,
+                                                     record: Recorder) -> None:
+    flags = ["--no-turbo-inlining", "--no-maglev-inlining"]
+    recording = record.launched(node.kinds("calls", 0.4, *flags, tier=tier), "-F", 4999)
+    check(recording, "calls(;Square|;outer(;middle(;(area|Circle)(;leaf)?)?|;each(;leaf)?)?)?",
+          "leaf")
+    assert_share([s for s in recording.stacks if s.holds("calls")], 0.95,
+                 lambda s: not s.holds(MISSING), "have all their frames")
+
+
+def line_of(comment: str) -> int:
+    return 1 + [line.endswith(f"// {comment}") for line in KINDS.read_text().split("\n")].index(True)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_callers_have_the_lines_of_their_calls(node: Node, tier: str, record: Recorder) -> None:
+    recording = record.launched(node.kinds("lines", 0.25, tier=tier), "-F", 999)
+    stacks = parse_folded(unspool("report", recording.profile, "--format", "folded",
+                                  "--lines").stdout)
+    marks = {"inliner": "j", "inlinee": "i" if TIERS[tier][1] else "j", "opaque": "j"}
+    chain = ";".join(rf"{name}\W[^;]*kinds\.js:{line_of(name + ' calls')}\)?_\[{mark}\]"
+                     for name, mark in marks.items())
+    burning = [s for s in stacks if ";burn" in ";".join(s.frames)]
+    assert total(burning) >= 30, describe(stacks)
+    assert_share(burning, 0.85, lambda s: bool(re.search(chain, ";".join(s.frames))), chain)
+
+
+@pytest.mark.parametrize("tier", ["maglev", "turbofan"])
+def test_deoptimised_frames_keep_their_inlined_functions(node: Node, tier: str,
+                                                         record: Recorder) -> None:
+    recording = record.launched(node.kinds("deoptimised", 0.25, tier=tier), "-F", 999)
+    reached = check(recording, "deoptimised.*", "betray.*burn")
+    assert_share(reached, 1, lambda s: "assuming_[j];before_[i];betray_[j]" in ";".join(s.frames),
+                 "keep the inlined call")
+
+
+def test_1024_frames(record: Recorder) -> None:
+    reached = check(record.launched(node_of(24).kinds("deep", 0.4)), "deep(;descend)*(;burn)?",
+                    "burn")
+    assert {own(stack).count("descend") for stack in reached} == {1101}
+
+
+def test_an_addon_lies_between_javascript_frames(node: Node, record: Recorder,
+                                                 tmp_path: Path) -> None:
+    addon = tmp_path / "kinds.node"
+    subprocess.run(f"{CC} -shared -fPIC -I{node.home}/include/node -o {addon} "
+                   f"{SOURCES}/kinds_addon.c", shell=True, check=True)
+    reached = check(record.launched([*node.kinds("addons", 0.25), addon], "-F", 999),
+                    "addons(;up(;burn)?)?", "burn")
+    assert_share(reached, 1, lambda s: s.holds("addons", "...", "down", "in_between",
+                                               "napi_call_function", "...", "up"), "pass through C")
+
+
+def test_worker_threads(node: Node, record: Recorder) -> None:
+    reached = check(record.launched(node.kinds("workers", 0.4), "-F", 999),
+                    "workers(;inWorker(;burn)?)?", "inWorker.*burn")
+    assert_share(reached, 1, lambda s: s.holds("node::worker::Worker::Run", "...", "inWorker"),
+                 "are a worker's")
+
+
+@pytest.mark.parametrize("mode, frame", [("regexps", "regexp"), ("wasm", "wasm")])
+def test_other_generated_code(node: Node, mode: str, frame: str, record: Recorder) -> None:
+    check(record.launched(node.kinds(mode, 0.25), "-F", 999), mode, rf"{mode}_.*\[{frame}\]")
+
+
+def test_moved_and_freed_functions_never_lend_their_names(node: Node, record: Recorder) -> None:
+    flags = ["--expose-gc", "--compact-on-every-full-gc", "--no-compilation-cache"]
+    recording = record.launched(node.kinds("churn", 1, *flags), "-F", 1999)
+    reached = check(recording, "churn", r"caller\d+.*callee\d+")
+    assert_share(reached, 1, lambda s: len(set(re.findall(r"calle[re](\d+)", str(s.frames)))) == 1,
+                 "call their own")
+
+
+def test_names_that_are_wide_inferred_or_absent(node: Node, record: Recorder) -> None:
+    recording = record.launched(node.kinds("names", 0.25, tier="interpreter"), "-F", 999)
+    assert_share(check(recording, "names.*", "burn"), 1, lambda s: s.holds(
+        "größe𠮷", "Builtins_ArrayMap", f"(anonymous kinds.js:{line_of('arrow')})",
+        "holder.inferred", "burn"), "are named")
+
+
+def test_hottest_functions_agree_with_cpu_prof(record: Recorder, tmp_path: Path) -> None:
+    recording = record.launched(node_of(22).kinds(
+        "shares", 1.5, "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs"))
+    theirs: Counter[str] = Counter()
+    ours: Counter[str] = Counter()
+    for call in json.loads((tmp_path / "theirs").read_text())["nodes"]:
+        theirs[call["callFrame"]["functionName"]] += call["hitCount"]
+    for stack in recording.stacks:
+        ours[own(stack).rpartition(";")[2]] += stack.count
+    names = ["heavy", "medium", "light"]
+    for name in names:
+        shares = [counts[name] / sum(counts[n] for n in names) for counts in (ours, theirs)]
+        assert shares[0] == pytest.approx(shares[1], abs=0.12), (ours, theirs)
+    assert sorted(names, key=lambda name: -ours[name]) == names
+
+
+def test_a_stripped_library(record: Recorder, tmp_path: Path) -> None:
+    home = node_of(24).home
+    library, = home.glob("lib/libnode.so.*")
+    subprocess.run(["strip", "-o", tmp_path / library.name, library], check=True)
+    shutil.copy(home / "bin/node", tmp_path)
+    command = ["env", f"LD_LIBRARY_PATH={tmp_path}:{home}/lib", str(tmp_path / "node"), str(KINDS),
+               "shares", "0.4"]
+    recording = record.launched(command)
+    check(recording, "shares(;heavy|;medium|;light)?", "heavy")
+    assert not any(stack.holds("Builtins_JSEntry") for stack in recording.stacks)
+
+
+def test_without_bpf_frames_come_from_the_copied_stack(record: Recorder) -> None:
+    check(record.launched(node_of(22).kinds("shares", 0.6), "--engine", "user"),
+          "shares(;heavy|;medium|;light)?", "heavy")
+
+
+def test_an_unreadable_version_gets_native_frames_and_one_message(record: Recorder,
+                                                                  tmp_path: Path) -> None:
+    program = tmp_path / "future"
+    subprocess.run(f"{CC} -rdynamic -o {program} {SOURCES}/false_v8.c", shell=True, check=True)
+    recording = record.launched(["sh", "-c", f"{program} 0.2; {program} 0.2"])
+    assert recording.stderr.count("no node frames, only native ones: V8 99.1 is not") == 1
+    assert_share(recording.stacks, 0.9, lambda s: s.whole and s.holds("main", "burn"), "burn")
