@@ -177,6 +177,18 @@ void image_set_trim(struct image_set *set, uint64_t time)
 	set->images.count = kept;
 }
 
+/* Only gaps are analysed, so this fills one with a rule that says nothing. */
+static struct error *cover_unanalysed(const struct image *image, struct row_set *rows)
+{
+	const struct rule unknown = { .cfa.kind = CFA_UNKNOWN };
+	AUTO(row_set) cover = { .arch = rows->arch };
+
+	if (image->unanalysed_start >= image->unanalysed_end)
+		return NULL;
+	TRY(row_set_add(&cover, image->unanalysed_start, image->unanalysed_end, &unknown, false));
+	return row_set_fill_gaps(rows, &cover);
+}
+
 static struct error *build_table(struct image *image, uint64_t address,
 				 const struct warnings *warnings)
 {
@@ -188,6 +200,7 @@ static struct error *build_table(struct image *image, uint64_t address,
 		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
 	image->derives_rows |= !row_set_find(&rows, address);
 	if (image->derives_rows && !image_has_changed(image)) {
+		TRY(cover_unanalysed(image, &rows));
 		warn_of(warnings, rows_add_derived(image->elf, &rows));
 		warn_of(warnings, rows_derived_functions(&rows, &image->derived_functions));
 	}

@@ -23,8 +23,9 @@ struct image {
 	int original_fd;
 	struct table table; /* Empty until a walk needs it, and after eviction. */
 	bool table_failed;
-	bool derives_rows;			  /* A sample has met code with no unwind data. */
-	struct function_ranges derived_functions; /* Of that code, kept for the namer. */
+	bool derives_rows;			   /* A sample has met code with no unwind data. */
+	struct function_ranges derived_functions;  /* Of that code, kept for the namer. */
+	uint64_t unanalysed_start, unanalysed_end; /* Addresses that a runtime walks by itself. */
 	size_t users;
 	uint64_t last_used;
 	/* For the owner of the set: what it knows of this image. */

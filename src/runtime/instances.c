@@ -1,5 +1,6 @@
 #include "runtime/instances.h"
 
+#include <elf.h>
 #include <errno.h>
 
 #include "base/numbers.h"
@@ -94,6 +95,17 @@ static bool is_still_mapped(const struct process *process, const struct attached
 	       (!mapping->file->image || mapping->file->image == attached->image);
 }
 
+static void spare_analysis(struct image *image, const struct claim *claim)
+{
+	VECTOR_EACH(segment, &image->elf->segments) {
+		if (segment->type == PT_LOAD &&
+		    claim->start - segment->offset < segment->file_size) {
+			image->unanalysed_start = claim->start - segment->offset + segment->address;
+			image->unanalysed_end = claim->end - segment->offset + segment->address;
+		}
+	}
+}
+
 static bool attach(const struct process_view *view, struct attached_runtime *attached, unsigned id)
 {
 	const struct runtime_process process = { view->process->pid, view->task, attached->bias };
@@ -107,6 +119,10 @@ static bool attach(const struct process_view *view, struct attached_runtime *att
 		return false;
 	}
 	attached->attachment = error ? ATTACHMENT_FAILED : ATTACHMENT_READY;
+	for (size_t i = 0; !error && i < MIN(attached->instance.claim_count, MAX_CLAIMS); i++)
+		if (attached->instance.claims[i].is_of_file &&
+		    attached->instance.claims[i].has_no_rules)
+			spare_analysis(attached->image, &attached->instance.claims[i]);
 	warn(view, attached->image, id, error);
 	return attached->attachment == ATTACHMENT_READY;
 }

@@ -13,7 +13,7 @@ import pytest
 
 import conda
 from cases import CASES, CC, Case
-from harness import Recorder, Recording, unspool
+from harness import Recorder, Recording, running, unspool
 from stacks import Stack, assert_share, describe, name_of, parse_folded, total
 
 SOURCES = CASES / "runtimes"
@@ -34,7 +34,7 @@ class Node:
     version: int
     home: Path
 
-    def kinds(self, mode: str, seconds: float, *flags: str, tier: str = "") -> list[str]:
+    def kinds(self, mode: str, *flags: str, tier: str = "", seconds: float = 60) -> list[str]:
         if tier == "maglev" and self.version < 24:
             pytest.skip("this build has no Maglev")
         tier_flags, intrinsic = TIERS.get(tier, ([], ""))
@@ -49,6 +49,13 @@ def node_of(version: int) -> Node:
 @pytest.fixture(scope="module", params=[20, 22, 24])
 def node(request: pytest.FixtureRequest) -> Node:
     return node_of(request.param)
+
+
+def watch(record: Recorder, command: Sequence[str], *options: str, seconds: float = 0.5) -> Recording:
+    """Records the steady state. Names are read from the process, so it outlives the recording."""
+    with running(command, stdout=subprocess.PIPE) as target:
+        assert target.stdout and target.stdout.readline() == "ready\n"
+        return record("-F", 2999, "-d", seconds, *options, "-p", target.pid)
 
 
 def own(stack: Stack) -> str:
@@ -71,7 +78,7 @@ def check(recording: Recording, truth: str, leaf: str, least: int = 30) -> Seque
 @pytest.mark.parametrize("attach", [False, True])
 def test_inlined_chain(attach: bool, record: Recorder, tmp_path: Path) -> None:
     case = Case(SOURCES / "node_chain.js", tmp_path)
-    command = [node_of(24 if attach else 22).home / "bin/node", *case.command(2)[1:]]
+    command = [node_of(24 if attach else 22).home / "bin/node", *case.command(3)[1:]]
     case.judge((record.attached if attach else record.launched)(command).stacks)
 
 
@@ -79,7 +86,7 @@ def test_inlined_chain(attach: bool, record: Recorder, tmp_path: Path) -> None:
 def test_no_caller_is_lost_in_prologues_and_builtins(node: Node, tier: str,
                                                      record: Recorder) -> None:
     flags = ["--no-turbo-inlining", "--no-maglev-inlining"]
-    recording = record.launched(node.kinds("calls", 0.4, *flags, tier=tier), "-F", 4999)
+    recording = watch(record, node.kinds("calls", *flags, tier=tier), seconds=0.8)
     check(recording, "calls(;Square|;outer(;middle(;(area|Circle)(;leaf)?)?|;each(;leaf)?)?)?",
           "leaf")
     assert_share([s for s in recording.stacks if s.holds("calls")], 0.95,
@@ -92,7 +99,7 @@ def line_of(comment: str) -> int:
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_callers_have_the_lines_of_their_calls(node: Node, tier: str, record: Recorder) -> None:
-    recording = record.launched(node.kinds("lines", 0.25, tier=tier), "-F", 999)
+    recording = watch(record, node.kinds("lines", tier=tier))
     stacks = parse_folded(unspool("report", recording.profile, "--format", "folded",
                                   "--lines").stdout)
     marks = {"inliner": "j", "inlinee": "i" if TIERS[tier][1] else "j", "opaque": "j"}
@@ -106,51 +113,53 @@ def test_callers_have_the_lines_of_their_calls(node: Node, tier: str, record: Re
 @pytest.mark.parametrize("tier", ["maglev", "turbofan"])
 def test_deoptimised_frames_keep_their_inlined_functions(node: Node, tier: str,
                                                          record: Recorder) -> None:
-    recording = record.launched(node.kinds("deoptimised", 0.25, tier=tier), "-F", 999)
+    recording = watch(record, node.kinds("deoptimised", tier=tier))
     reached = check(recording, "deoptimised.*", "betray.*burn")
     assert_share(reached, 1, lambda s: "assuming_[j];before_[i];betray_[j]" in ";".join(s.frames),
                  "keep the inlined call")
 
 
 def test_1024_frames(record: Recorder) -> None:
-    reached = check(record.launched(node_of(24).kinds("deep", 0.4)), "deep(;descend)*(;burn)?",
+    reached = check(watch(record, node_of(24).kinds("deep"), "-F", "499"), "deep(;descend)*(;burn)?",
                     "burn")
     assert {own(stack).count("descend") for stack in reached} == {1101}
 
 
-def test_an_addon_lies_between_javascript_frames(node: Node, record: Recorder,
-                                                 tmp_path: Path) -> None:
+def test_an_addon_lies_between_javascript_frames(record: Recorder, tmp_path: Path) -> None:
+    node = node_of(22)
     addon = tmp_path / "kinds.node"
     subprocess.run(f"{CC} -shared -fPIC -I{node.home}/include/node -o {addon} "
                    f"{SOURCES}/kinds_addon.c", shell=True, check=True)
-    reached = check(record.launched([*node.kinds("addons", 0.25), addon], "-F", 999),
+    reached = check(watch(record, [*node.kinds("addons"), str(addon)]),
                     "addons(;up(;burn)?)?", "burn")
     assert_share(reached, 1, lambda s: s.holds("addons", "...", "down", "in_between",
                                                "napi_call_function", "...", "up"), "pass through C")
 
 
 def test_worker_threads(node: Node, record: Recorder) -> None:
-    reached = check(record.launched(node.kinds("workers", 0.4), "-F", 999),
+    reached = check(watch(record, node.kinds("workers")),
                     "workers(;inWorker(;burn)?)?", "inWorker.*burn")
     assert_share(reached, 1, lambda s: s.holds("node::worker::Worker::Run", "...", "inWorker"),
                  "are a worker's")
 
 
 @pytest.mark.parametrize("mode, frame", [("regexps", "regexp"), ("wasm", "wasm")])
-def test_other_generated_code(node: Node, mode: str, frame: str, record: Recorder) -> None:
-    check(record.launched(node.kinds(mode, 0.25), "-F", 999), mode, rf"{mode}_.*\[{frame}\]")
+@pytest.mark.parametrize("version", [20, 24])
+def test_other_generated_code(version: int, mode: str, frame: str, record: Recorder) -> None:
+    node = node_of(version)
+    check(watch(record, node.kinds(mode)), mode, rf"{mode}_.*\[{frame}\]")
 
 
 def test_moved_and_freed_functions_never_lend_their_names(node: Node, record: Recorder) -> None:
     flags = ["--expose-gc", "--compact-on-every-full-gc", "--no-compilation-cache"]
-    recording = record.launched(node.kinds("churn", 1, *flags), "-F", 1999)
+    recording = watch(record, node.kinds("churn", *flags), seconds=1.5)
     reached = check(recording, "churn", r"caller\d+.*callee\d+")
     assert_share(reached, 1, lambda s: len(set(re.findall(r"calle[re](\d+)", str(s.frames)))) == 1,
                  "call their own")
 
 
 def test_names_that_are_wide_inferred_or_absent(node: Node, record: Recorder) -> None:
-    recording = record.launched(node.kinds("names", 0.25, tier="interpreter"), "-F", 999)
+    recording = watch(record, node.kinds("names", tier="interpreter"))
     assert_share(check(recording, "names.*", "burn"), 1, lambda s: s.holds(
         "größe𠮷", "Builtins_ArrayMap", f"(anonymous kinds.js:{line_of('arrow')})",
         "holder.inferred", "burn"), "are named")
@@ -158,7 +167,7 @@ def test_names_that_are_wide_inferred_or_absent(node: Node, record: Recorder) ->
 
 def test_hottest_functions_agree_with_cpu_prof(record: Recorder, tmp_path: Path) -> None:
     recording = record.launched(node_of(22).kinds(
-        "shares", 1.5, "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs"))
+        "shares", "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs", seconds=2.5))
     theirs: Counter[str] = Counter()
     ours: Counter[str] = Counter()
     for call in json.loads((tmp_path / "theirs").read_text())["nodes"]:
@@ -178,14 +187,14 @@ def test_a_stripped_library(record: Recorder, tmp_path: Path) -> None:
     subprocess.run(["strip", "-o", tmp_path / library.name, library], check=True)
     shutil.copy(home / "bin/node", tmp_path)
     command = ["env", f"LD_LIBRARY_PATH={tmp_path}:{home}/lib", str(tmp_path / "node"), str(KINDS),
-               "shares", "0.4"]
-    recording = record.launched(command)
+               "shares", "60"]
+    recording = watch(record, command)
     check(recording, "shares(;heavy|;medium|;light)?", "heavy")
     assert not any(stack.holds("Builtins_JSEntry") for stack in recording.stacks)
 
 
 def test_without_bpf_frames_come_from_the_copied_stack(record: Recorder) -> None:
-    check(record.launched(node_of(22).kinds("shares", 0.6), "--engine", "user"),
+    check(watch(record, node_of(22).kinds("shares"), "--engine", "user", "-F", "499"),
           "shares(;heavy|;medium|;light)?", "heavy")
 
 

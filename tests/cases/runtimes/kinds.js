@@ -3,9 +3,12 @@
 const { Worker, isMainThread, workerData } = require('worker_threads');
 const [mode, seconds, addon] = isMainThread ? process.argv.slice(2) : workerData;
 
-// Processor time, so that a busy machine gives as many samples.
-const start = process.cpuUsage().user;
-function running() { return process.cpuUsage().user - start < seconds * 1e6; }
+let end = 0;
+function begin() {
+  require('fs').writeSync(1, 'ready\n');
+  return Date.now() + seconds * 1000;
+}
+function running() { return Date.now() < (end ||= begin()); }
 
 function burn(x, rounds) {
   for (let i = 0; i < rounds; i++) x = (Math.imul(x, 31) + (x >>> 7)) | 0;
