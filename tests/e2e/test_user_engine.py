@@ -43,7 +43,8 @@ def test_stale_registers_inside_exec_give_no_frame(layout: list[str], record: Re
     case = build_case("exec_loop")
     stacks = record.launched([*layout, *case.command(0.7)], *USER, "-F", 4999).stacks
     case.judge(stacks)
-    in_exec = [stack for stack in stacks if stack.holds("load_elf_binary")]
+    in_exec = [stack for stack in stacks if stack.holds("do_execveat_common")
+               or stack.holds("load_elf_binary") or stack.holds("bprm_execve")]
     assert_share(in_exec, 1, lambda s: not s.user or s.user[-1] == "execve", "invent no frame")
     assert_share(in_exec, 0.8, lambda s: not s.truncated, "count as whole")
 

@@ -87,6 +87,12 @@ static ALWAYS_INLINE bool native_is_in_system_call(const uint64_t *registers)
 	return registers[0] == (uint64_t)-38;
 }
 
+/* exec has set up the new program's registers: it clears rcx, where `syscall` leaves the PC. */
+static ALWAYS_INLINE bool native_is_leaving_exec(const uint64_t *registers)
+{
+	return native_is_in_system_call(registers) && !registers[2];
+}
+
 /* Whether `code` begins with an indirect call (ff /2) of exactly `length` bytes. */
 static ALWAYS_INLINE bool x86_is_indirect_call(uint64_t code, unsigned length)
 {

@@ -65,6 +65,9 @@ static struct error *check_exec_is_over(struct intake *intake, const struct user
 				     .time = record->time };
 	struct code_place place;
 
+	/* The new program's entry point has not run yet, and did not call exec. */
+	if (native_is_leaving_exec(record->position.registers))
+		return NULL;
 	TRY(sideband_advance(&intake->sideband, record->time));
 	view.process = process_find(&intake->processes, record->pid);
 	if (view.process && record->stack.size &&
