@@ -5,6 +5,7 @@
  */
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "case.h"
 
@@ -41,5 +42,7 @@ int main(int argc, char **argv)
 		return 1;
 	memcpy(code, template, sizeof template);
 	enter((void (*)(int))code, seconds_asked(argc, argv));
+	/* Anonymous code can be read only while its process lives, and some walks need it. */
+	usleep(300000);
 	return 0;
 }
