@@ -15,6 +15,8 @@ struct site {
 	uint64_t first_time, last_time;
 	uint32_t location, nameless;
 	struct jit_name shown;
+	uint64_t compared_at; /* When its code was last held against the jitdump file's copy. */
+	bool is_replaced;
 };
 
 struct jit_process {
@@ -48,6 +50,16 @@ void jit_names_deinit(struct jit_names *names)
 	MAP_EACH(entry, &names->processes)
 		jit_process_destroy(entry->pointer);
 	map_deinit(&names->processes);
+}
+
+void jit_names_start_over(struct jit_names *names)
+{
+	MAP_EACH(entry, &names->processes) {
+		struct jit_process *process = entry->pointer;
+
+		intern_deinit(&process->keys);
+		process->sites.count = 0;
+	}
 }
 
 static struct error *enter(struct jit_names *names, struct process *process,
@@ -122,6 +134,11 @@ struct error *jit_names_claim(struct jit_names *names, const struct process_view
 	site = &process->sites.items[number];
 	site->first_time = MIN(site->first_time, view->time);
 	site->last_time = MAX(site->last_time, view->time);
+	if (key.codes[JIT_DUMP] && !site->is_replaced && site->compared_at < view->time) {
+		site->compared_at = clock_now();
+		site->is_replaced =
+			jit_source_is_replaced(process->source, view, key.codes[JIT_DUMP], address);
+	}
 	*location = site->location;
 	return NULL;
 }
@@ -174,6 +191,18 @@ static struct error *show(struct profile *profile, pid_t pid, const struct site 
 	return profile_name_location(profile, site->location, &line, 1);
 }
 
+static struct jit_name name_of(const struct jit_source *source, const struct site_key *key,
+			       const struct site *site)
+{
+	const struct jit_log *dump = &source->files[JIT_DUMP].log;
+
+	/* The record of the new code is still in the writer's buffer, and with it the time. */
+	if (site->is_replaced &&
+	    jit_log_latest(dump, key->address, UINT64_MAX) == key->codes[JIT_DUMP])
+		return (struct jit_name){ 0 };
+	return jit_source_find(source, key->address, site->first_time, site->last_time);
+}
+
 static struct error *settle(struct profile *profile, struct process_table *table,
 			    struct jit_process *process)
 {
@@ -186,8 +215,7 @@ static struct error *settle(struct profile *profile, struct process_table *table
 	for (uint32_t i = 0; i < process->sites.count; i++) {
 		const struct site_key *key = intern_data(&process->keys, i);
 		struct site *site = &process->sites.items[i];
-		struct jit_name name =
-			jit_source_find(source, key->address, site->first_time, site->last_time);
+		struct jit_name name = name_of(source, key, site);
 
 		if (name.name == site->shown.name && name.line == site->shown.line)
 			continue;

@@ -20,6 +20,9 @@ void jit_names_init(struct jit_names *names, struct profile *profile,
 		    const struct warnings *warnings);
 void jit_names_deinit(struct jit_names *names);
 
+/* Forgets every location, for a profile that has started again. */
+void jit_names_start_over(struct jit_names *names);
+
 /* Swaps `*location`, the nameless one for `address`, for one that can get a name. */
 MUST_CHECK struct error *jit_names_claim(struct jit_names *names, const struct process_view *view,
 					 uint64_t address, uint32_t *location);

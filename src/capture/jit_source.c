@@ -4,9 +4,11 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/numbers.h"
 
 enum {
-	MOST_GENERATIONS = 16
+	MOST_GENERATIONS = 16,
+	BYTES_COMPARED = 128,
 };
 
 static uint64_t read_ticks(void)
@@ -206,6 +208,27 @@ void jit_source_update(struct jit_source *source, const struct process_view *vie
 	for (struct jit_source *at = source; at; at = at->parent)
 		if (at->process && at->is_identified && (is_end || at->read_at < view->time))
 			read_files(at, view, is_end && at == source);
+}
+
+bool jit_source_is_replaced(const struct jit_source *source, const struct process_view *view,
+			    uint32_t number, uint64_t address)
+{
+	const struct jit_file *file = &source->files[JIT_DUMP];
+	const struct jit_code *code = &file->log.codes.items[number - 1];
+	uint8_t written[BYTES_COMPARED], present[BYTES_COMPARED];
+	uint64_t offset = address - code->start;
+	size_t size, changed = 0;
+
+	offset -= MIN(offset, BYTES_COMPARED / 2);
+	size = MIN(code->size - offset, BYTES_COMPARED);
+	if (!code->copy ||
+	    pread(file->fd, written, size, (off_t)(code->copy + offset)) != (ssize_t)size ||
+	    code_read(view, code->start + offset, present, size) != size)
+		return false;
+	for (size_t i = 0; i < size; i++)
+		changed += written[i] != present[i];
+	/* JITs patch calls and constants in code that lives on. */
+	return changed > size / 2;
 }
 
 struct jit_name jit_source_find(const struct jit_source *source, uint64_t address, uint64_t from,

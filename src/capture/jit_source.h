@@ -41,6 +41,13 @@ pid_t jit_source_identify(struct jit_source *source, const struct process_view *
  */
 void jit_source_update(struct jit_source *source, const struct process_view *view, bool is_end);
 
+/*
+ * Whether the bytes now at `address` are other than those of the jitdump file's code `number`.
+ * False if either cannot be read.
+ */
+bool jit_source_is_replaced(const struct jit_source *source, const struct process_view *view,
+			    uint32_t number, uint64_t address);
+
 struct jit_name {
 	const char *name, *file; /* Good while the source is, and the same for equal text. */
 	uint32_t line;

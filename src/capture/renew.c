@@ -48,6 +48,7 @@ struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_stri
 		return NULL;
 	TRY(renew_profile(profile, lasting_strings));
 	locations_start_over(&intake->collector.locations);
+	jit_names_start_over(&intake->collector.jit);
 	VECTOR_EACH(image, &intake->processes.files.images.images)
 		locations_start_image_over(*image);
 	MAP_EACH(entry, &intake->processes.processes)

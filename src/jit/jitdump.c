@@ -10,6 +10,7 @@ enum {
 	NEWEST_VERSION = 2, /* The number of the specification, which some writers give. */
 	FILE_HEADER_SIZE = 40,
 	RECORD_HEADER_SIZE = 16,
+	LOAD_HEADER_SIZE = RECORD_HEADER_SIZE + 40,
 	FLAG_ARCH_TIMESTAMP = 1,
 };
 
@@ -72,6 +73,8 @@ static struct error *parse_load(struct jitdump *dump, struct reader *record, uin
 	if (record->failed || size > UINT32_MAX || code.start + size < code.start)
 		return error_new("a function's record is damaged");
 	code.size = (uint32_t)size;
+	if (reader_left(record) >= size)
+		code.copy = dump->offset + LOAD_HEADER_SIZE + name.size + 1;
 	TRY(jit_log_add_string(log, name, &code.name));
 	lines = map_find(&dump->lines, code.start);
 	if (lines) {

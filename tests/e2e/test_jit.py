@@ -71,6 +71,19 @@ def test_reuse_never_gives_the_other_name(script: Script, start: str) -> None:
         assert_names(recording, "b", least=0.7)
 
 
+def test_code_whose_record_is_not_yet_written_has_no_name(writer: Path, record: Recorder,
+                                                          tmp_path: Path) -> None:
+    with running([writer, "dump", "load=a", "replace", "stay=b"], cwd=tmp_path) as process:
+        wait_until_busy(process.pid)
+        recording = record("-p", process.pid, "-d", 0.3)
+    assert_names(recording)
+    assert_share(recording.stacks, 0.9, lambda s: s.user[-1].startswith("[anon]"), "have no name")
+
+
+def test_patched_code_keeps_its_name(script: Script) -> None:
+    assert_names(script("dump load=a patch run=a run=a"), "a")
+
+
 @pytest.mark.parametrize("start", ["map", "dump"])
 def test_child_has_the_names_from_before_the_fork(script: Script, start: str) -> None:
     assert_names(script(f"{start} load=a fork run=a run=a"), "a")

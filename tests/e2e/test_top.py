@@ -181,6 +181,31 @@ def test_names_stay_right_while_stacks_are_forgotten(terminal: Terminal, tmp_pat
     assert row(terminal, "goal")[0] > 50 and row(terminal, "east")[1] > 90
 
 
+def test_jit_names_stay_right_while_stacks_are_forgotten(terminal: Terminal,
+                                                         tmp_path: Path) -> None:
+    """The maze has the profile renewed, while the JIT goes on at the same few addresses."""
+    build(tmp_path / "maze", f"-I{CASES}", "../e2e/top/maze")
+    build(tmp_path / "writer", "-U_GNU_SOURCE", "../e2e/jit/writer")
+    (tmp_path / "both").write_text("./maze 1 & ./writer dump load=jitted" + " run=jit" * 5
+                                   + " >/dev/null; wait")
+    start(terminal, f"{TOP} -F 999 -- sh both")
+    assert_restored(terminal, 0)
+    assert 40 < row(terminal, r"jitted\S*")[0] < 60 and row(terminal, "east")[1] > 40
+
+
+def test_python_names_stay_right_while_stacks_are_forgotten(terminal: Terminal,
+                                                            tmp_path: Path) -> None:
+    build(tmp_path / "maze", f"-I{CASES}", "../e2e/top/maze")
+    (tmp_path / "both").write_text("./maze 1 & /usr/bin/python3 work.py; wait")
+    (tmp_path / "work.py").write_text("import time\ndef work():\n while time.process_time() < 1:\n"
+                                      "  for _ in range(100000): pass\nwork()\n")
+    start(terminal, f"{TOP} -F 999 -- sh both")
+    terminal.wait_for(r"^[1-9]\d* samples")
+    terminal.type("/work\n")
+    terminal.wait_for(r"^ *[\d.]+% +[45]\d\.\d+%  \S+ +work")
+    assert_restored(terminal, 0)
+
+
 def test_needs_a_terminal_and_a_target() -> None:
     assert "needs a terminal" in unspool("top", "--", "true", status=125).stderr
     assert "nothing to record" in unspool("top", status=125).stderr

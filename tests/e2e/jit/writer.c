@@ -19,6 +19,9 @@ enum {
 
 /* push %rbp; mov %rsp,%rbp; 1: dec %edi; jnz 1b; pop %rbp; ret */
 static const uint8_t loop[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xcf, 0x75, 0xfc, 0x5d, 0xc3 };
+/* The same, with two bytes of padding in front. */
+static const uint8_t other[] = { 0x90, 0x90, 0x55, 0x48, 0x89, 0xe5,
+				 0xff, 0xcf, 0x75, 0xfc, 0x5d, 0xc3 };
 
 static struct {
 	uint8_t *slots, *code;
@@ -127,6 +130,10 @@ static void obey(const char *word)
 		jit.code = jit.slots + SLOT_SIZE * strtol(argument, NULL, 10);
 	else if (!strncmp(word, "load=", 5))
 		load(argument);
+	else if (!strcmp(word, "replace"))
+		memcpy(jit.code, other, sizeof other);
+	else if (!strcmp(word, "patch"))
+		memcpy(jit.code + 1, "\x48\x8b\xec", 3); /* The same mov, spelt another way. */
 	else if (!strcmp(word, "move"))
 		move();
 	else if (!strcmp(word, "fork"))
