@@ -173,3 +173,15 @@ def test_recordings_show_only_a_planted_regression(record: Recorder, tmp_path: P
                              for right in (10, 10, 30))
     assert not marked(first, second) & {"left", "right", "work", "main"}
     assert re.fullmatch(r"\+.*\*", table(first, slower)["right"][5])
+
+
+@pytest.mark.parametrize("thread", ["app;", ""])
+def test_folded_stacks_beside_a_recording_and_each_other(thread: str, tmp_path: Path) -> None:
+    recorded = save(tmp_path / "recorded", {"main;f": 700, "main;g": 300})
+    same, other = tmp_path / "same", tmp_path / "other"
+    same.write_text(f"{thread}main;f 700\r\n{thread}main;g 300\r\n")
+    other.write_text(f"{thread}main;f 300\n{thread}main;g 700\n")
+    assert set(table(recorded, same)) == {"main", "f", "g"}
+    assert marked(recorded, same) == set()
+    assert {hue for hue, _ in boxes(same, recorded).values()} == {"grey"}
+    assert marked(other, recorded) == marked(same, other) == {"f", "g"}

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "views/diff/align.h"
 
 enum {
 	/* Fewer can show nothing, and would only raise the bar for the other tests. */
@@ -96,33 +97,6 @@ static struct error *make_frames_plain(struct diff *diff, struct frame_table *ta
 		frame->name = intern_data(&diff->plain_names, id);
 	}
 	return NULL;
-}
-
-/* NULL unless all samples have one. */
-static const char *only_process(const struct profile *profile)
-{
-	const char *only = NULL;
-
-	VECTOR_EACH(sample, &profile->samples) {
-		const char *name = sample_process(profile, sample);
-
-		if (only && strcmp(name, only) != 0)
-			return NULL;
-		only = name;
-	}
-	return only;
-}
-
-/* Two builds of a program often have two names. */
-static void overlook_renaming(struct profile *const profiles[2])
-{
-	const char *before = only_process(profiles[BEFORE]), *after = only_process(profiles[AFTER]);
-
-	if (!before || !after || !strcmp(before, after))
-		return;
-	for (int side = BEFORE; side <= AFTER; side++)
-		VECTOR_EACH(sample, &profiles[side]->samples)
-			sample->labels = 0;
 }
 
 static int64_t common_factor(int64_t a, int64_t b)
@@ -329,8 +303,8 @@ struct error *diff_init(struct diff *diff, struct profile *const profiles[2],
 			const struct diff_options *options)
 {
 	diff->options = options;
-	overlook_renaming(profiles);
 	TRY(open_tables(diff, profiles));
+	TRY(diff_align(profiles, diff->tables));
 	TRY(make_frames_plain(diff, &diff->tables[BEFORE]));
 	TRY(make_frames_plain(diff, &diff->tables[AFTER]));
 	TRY(place_samples(diff));
