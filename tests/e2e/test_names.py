@@ -233,3 +233,19 @@ def test_a_silent_debuginfod_is_given_up(program: Path, tmp_path: Path) -> None:
     assert "asking debuginfod for the debug file of /elsewhere/program" in done.stderr
     assert "gave up after 1 s" in done.stderr
     assert "program+0x" in done.stdout
+
+
+@pytest.mark.bpf
+@pytest.mark.skipif(not shutil.which("rustc"), reason="rustc is absent")
+@pytest.mark.parametrize("flag, prefix, generic", [
+    ("", "_ZN", "T"), ("-Csymbol-mangling-version=v0", "_R", "u32")], ids=["legacy", "v0"])
+def test_rust(flag: str, prefix: str, generic: str, record: Recorder, tmp_path: Path) -> None:
+    shell(f"rustc -O -g {flag} {SOURCE.with_name('basket.rs')}", tmp_path)
+    if not re.search(rf" {prefix}\S*5price", output_of("nm", tmp_path / "basket")):
+        pytest.skip(f"this rustc does not write {prefix} names")
+    recording = record.launched([tmp_path / "basket"])
+    assert_share(recording.stacks, 0.8, lambda s: s.whole and s.holds(
+        "basket::main", "<basket::shop::Basket<> as basket::shop::Priced>::price",
+        "basket::shop::scramble"), "have short names")
+    assert re.search(rf"::Basket<{generic}> as basket\S*::shop::Priced>::price",
+                     folded(recording.profile, "--full-names"))

@@ -134,3 +134,15 @@ def test_go_pprof_agrees_on_a_real_timeline(record: Recorder, tmp_path: Path) ->
     total = unspool("report", profile).stdout.split()[0]
     assert f"of {total} total" in go("tool", "pprof", "-symbolize=none", "-top",
                                      "-sample_index=samples", profile)
+
+
+def test_container_is_chosen_by_the_start_of_its_id(tmp_path: Path) -> None:
+    builder = Builder("samples/count")
+    builder.sample(["host"], 1)
+    assert "container" in unspool("report", builder.save(tmp_path / "none"), "--container", "ab",
+                                  status=1).stderr
+    for name, container in ("web", "ab12"), ("database", "ab34"), ("cache", "12ab"):
+        builder.sample([name], 1, labels={"container": container})
+    profile = builder.save(tmp_path / "some")
+    assert folded(profile, "--container", "ab") == ["database 1", "web 1"]
+    assert folded(profile, "--container", "ab34", "--container", "1") == ["cache 1", "database 1"]
