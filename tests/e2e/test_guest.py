@@ -76,6 +76,18 @@ def cpython(directory: Path) -> Check:
                  "spin()'", verify)
 
 
+def luajit(directory: Path) -> Check:
+    case = Case(CASES / "runtimes/luajit_traces.lua", directory)
+
+    def verify(recording: Recording) -> None:
+        assert_share(recording.stacks, 0.97, lambda s: s.whole, "are whole")
+        assert_share(recording.stacks, 0.5, lambda s: s.holds("outer", "inner", "burn"),
+                     "hold the Lua frames")
+
+    return Check(f"{shlex.join(case.command(120))} & sleep 2; record -F 49 -d 5 -p $!; status=$?; "
+                 "kill $!; exit $status", verify)
+
+
 def user_engine_on(target: str) -> Prepare:
     """Per-CPU events, while a case runs in a cgroup of its own."""
     def prepare(directory: Path) -> Check:
@@ -146,6 +158,7 @@ CHECKS: dict[str, Prepare] = {
     "attached": of_case("big_frame", "{} & record -d 2 -p $!; status=$?; kill $!; exit $status",
                         seconds=60),
     "hotspot": hotspot,
+    "luajit": luajit,
     "cpython": cpython,
     "user_engine_on_the_system": user_engine_on("-a"),
     "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),

@@ -158,9 +158,9 @@ static long luajit_scan_for_header(uint32_t index, struct walk **context)
 	if (!LUAJIT_READ(walk, start, code))
 		return 1;
 #pragma GCC unroll 16
-	for (unsigned i = LUAJIT_SCANNED_INSTRUCTIONS; i > 0; i--) {
+	for (uint64_t i = LUAJIT_SCANNED_INSTRUCTIONS; i > 0; i--) {
 		if ((work->code[i - 1] & 0xff) >= LUAJIT(walk)->first_header) {
-			work->function.bytecode = start + UINT64_C(4) * (i - 1);
+			work->function.bytecode = start + 4 * (i - 1);
 			return 1;
 		}
 	}
