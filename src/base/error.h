@@ -23,6 +23,21 @@ MUST_CHECK PRINTF_LIKE(2) struct error *error_prefix(struct error *cause, const 
 
 void error_destroy(struct error *error);
 
+/* clang 14's analyzer ignores returns_nonnull, and would follow each failure as a success. */
+#if defined(__clang_analyzer__) && !defined(DEFINES_ERRORS)
+static inline struct error *error_is_made(struct error *error)
+{
+	if (!error)
+		__builtin_unreachable();
+	return error;
+}
+
+#define error_new(...) error_is_made(error_new(__VA_ARGS__))
+#define error_with_code(...) error_is_made(error_with_code(__VA_ARGS__))
+#define error_errno(...) error_is_made(error_errno(__VA_ARGS__))
+#define error_no_memory() error_is_made(error_no_memory())
+#endif
+
 /* Returns from the enclosing function if `call` fails. */
 #define TRY(call)                                    \
 	do {                                         \
