@@ -17,13 +17,25 @@ void breakpoints_deinit(struct breakpoints *breakpoints)
 	VECTOR_DEINIT(&breakpoints->list);
 }
 
+/* Naming every symbol is slow. A mangled one holds the last word of its name, but for operators. */
+static bool may_demangle_to(const char *symbol, const char *function)
+{
+	const char *colon = strrchr(function, ':'), *word = colon ? colon + 1 : function;
+
+	if ((strncmp(symbol, "_Z", 2) != 0 && strncmp(symbol, "_R", 2) != 0) ||
+	    strstr(symbol, ".cold"))
+		return false;
+	return !strncmp(word, "operator", strlen("operator")) ||
+	       memmem(symbol, strlen(symbol), word, strcspn(word, "<[{~"));
+}
+
 static struct error *matches(struct breakpoints *breakpoints, struct image *image,
 			     const struct elf_symbol *symbol, bool *is_match)
 {
-	const char *colon = strrchr(breakpoints->function, ':'), *name = symbol->name;
+	const char *name = symbol->name;
 
-	if (!strncmp(name, "_Z", 2) && strcmp(name, breakpoints->function) != 0 &&
-	    strstr(name, colon ? colon + 1 : breakpoints->function) && !strstr(name, ".cold"))
+	if (strcmp(name, breakpoints->function) != 0 &&
+	    may_demangle_to(name, breakpoints->function))
 		TRY(methods_name(breakpoints->methods, image, symbol->address, &name));
 	*is_match = symbol->is_code && !strcmp(name, breakpoints->function);
 	return NULL;

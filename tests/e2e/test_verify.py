@@ -110,6 +110,14 @@ def test_start_finds_a_library_that_is_loaded_later(events: Path) -> None:
     assert (result["status"], result["right"]) == (0, result["steps"]), result
 
 
+@pytest.mark.parametrize("symbol, name", [
+    ("_RNvCs1234_4shop5price", "shop::price"), ("_ZN4shop5priceIiEEvv", "shop::price<>"),
+    ("_ZN4shop4CartclEv", "shop::Cart::operator()"), ("_ZN4shop4CartD2Ev", "shop::Cart::~Cart")])
+def test_start_takes_a_name_as_reports_show_it(tmp_path: Path, symbol: str, name: str) -> None:
+    program = compiled(tmp_path, CASES / "plain.c", f"-Douter={symbol}")
+    assert verify("--start", name, "--steps", 10, program, 0.2)["right"] == 10
+
+
 def test_only_the_naive_walk_drops_callers(tmp_path: Path) -> None:
     program = compiled(tmp_path, CASES / "plain.c", "-O0", "-fno-omit-frame-pointer")
     options: list[Word] = ["--start", "outer", "--steps", 12, program, 5]
