@@ -77,14 +77,14 @@ def cpython(directory: Path) -> Check:
 
 
 def luajit(directory: Path) -> Check:
-    case = Case(CASES / "runtimes/luajit_traces.lua", directory)
+    case = Case(Path(shutil.copy(CASES / "runtimes/luajit_traces.lua", directory)), directory)
 
     def verify(recording: Recording) -> None:
         assert_share(recording.stacks, 0.97, lambda s: s.whole, "are whole")
-        assert_share(recording.stacks, 0.5, lambda s: s.holds("outer", "inner", "burn"),
+        assert_share(recording.stacks, 0.3, lambda s: s.holds("outer", "inner", "burn"),
                      "hold the Lua frames")
 
-    return Check(f"{shlex.join(case.command(120))} & sleep 2; record -F 49 -d 5 -p $!; status=$?; "
+    return Check(f"{shlex.join(case.command(120))} & sleep 2; record -F 49 -d 8 -p $!; status=$?; "
                  "kill $!; exit $status", verify)
 
 

@@ -109,7 +109,7 @@ TRUTHS = {
     *((mode, "-joff", branch + 1) for branch, mode in enumerate(list(TRUTHS)[:4]))])
 def test_kinds_of_frame(mode: str, jit: str, branch: int, record: Recorder) -> None:
     """The modes take turns between the two branches."""
-    program = luajit2() / "usr/bin/luajit" if branch % 2 else "luajit"
+    program = str(luajit2() / "usr/bin/luajit") if branch % 2 else "luajit"
     stacks = captured(record.launched([program, jit, KINDS, 0.5, mode], "-F", 1999))
     possible, frequent = TRUTHS[mode]
     # Until its chunk has been seen, a function that C calls is known only by its line.
