@@ -8,6 +8,7 @@
 enum {
 	MOST_CODES = 1 << 16,
 	LARGEST_LINE_TABLE = 4 << 20,
+	MOST_LINE_BYTES = 64 << 20,
 	PAGE = 4096
 };
 
@@ -27,6 +28,7 @@ void python_codes_deinit(struct python_codes *codes)
 	MAP_EACH(entry, &codes->known)
 		python_code_destroy(entry->pointer);
 	map_deinit(&codes->known);
+	codes->line_bytes = 0;
 }
 
 static char *put_utf8(char *out, uint32_t point)
@@ -105,9 +107,11 @@ struct error *python_codes_take_note(struct python_codes *codes, struct bytes by
 	memcpy(&code->lines_size, note.lines + codes->layout.object_size, sizeof code->lines_size);
 	TRY(VECTOR_RESERVE(&code->lines, bytes.size - fixed - header));
 	code->lines.count = bytes.size - fixed - header;
-	memcpy(code->lines.items, note.lines + header, code->lines.count);
-	if (codes->known.count == MOST_CODES)
+	if (code->lines.count)
+		memcpy(code->lines.items, note.lines + header, code->lines.count);
+	if (codes->known.count == MOST_CODES || codes->line_bytes > MOST_LINE_BYTES)
 		python_codes_deinit(codes);
+	codes->line_bytes += code->lines.count;
 	TRY(map_enter(&codes->known, hash_mix(note.code, note.fingerprint << 32), &entry));
 	python_code_destroy(entry->pointer);
 	entry->pointer = TAKE(code);
@@ -166,7 +170,7 @@ static void complete_lines(struct python_code *code, const struct runtime_proces
 		code->lines_size <= LARGEST_LINE_TABLE ? malloc(code->lines_size) : NULL;
 
 	if (whole && runtime_read(process, code->lines_address, whole, code->lines_size) &&
-	    !memcmp(whole, code->lines.items, code->lines.count)) {
+	    (!code->lines.count || !memcmp(whole, code->lines.items, code->lines.count))) {
 		free(code->lines.items);
 		code->lines.items = TAKE(whole);
 		code->lines.count = code->lines.capacity = code->lines_size;
@@ -174,7 +178,7 @@ static void complete_lines(struct python_code *code, const struct runtime_proces
 	code->lines_size = code->lines.count;
 }
 
-uint32_t python_code_line(const struct python_codes *codes, struct python_code *code,
+uint32_t python_code_line(struct python_codes *codes, struct python_code *code,
 			  const struct runtime_process *process, uint32_t offset)
 {
 	struct bytes table;
@@ -182,8 +186,10 @@ uint32_t python_code_line(const struct python_codes *codes, struct python_code *
 	/* It has not run its first instruction. */
 	if (offset == (uint32_t)-2)
 		return code->first_line;
-	if (code->lines.count < code->lines_size)
+	if (code->lines.count < code->lines_size && codes->line_bytes <= MOST_LINE_BYTES) {
 		complete_lines(code, process);
+		codes->line_bytes += code->lines.count;
+	}
 	table = (struct bytes){ code->lines.items, code->lines.count };
 	return codes->layout.scheme == CPYTHON_ONE_FRAME_EACH
 		       ? line_in_pairs(table, code->first_line, offset)

@@ -17,6 +17,7 @@ struct python_code {
 struct python_codes {
 	struct cpython_layout layout;
 	struct map known;
+	size_t line_bytes; /* Read since the set was last empty. */
 };
 
 void python_codes_deinit(struct python_codes *codes);
@@ -30,5 +31,5 @@ struct python_code *python_codes_find(struct python_codes *codes,
 				      uint32_t fingerprint);
 
 /* The line of the instruction at a byte offset; 0 if it has none, or that cannot be told. */
-uint32_t python_code_line(const struct python_codes *codes, struct python_code *code,
+uint32_t python_code_line(struct python_codes *codes, struct python_code *code,
 			  const struct runtime_process *process, uint32_t offset);
