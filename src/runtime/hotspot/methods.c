@@ -7,7 +7,8 @@
 enum {
 	LONGEST_SYMBOL = 1024,
 	MOST_LINES = 1 << 16,
-	MOST_METHODS = 1 << 16
+	MOST_METHODS = 1 << 16,
+	MOST_LINES_IN_ALL = 1 << 22
 };
 
 static void java_method_destroy(struct java_method *method)
@@ -26,11 +27,12 @@ void java_methods_deinit(struct java_methods *methods)
 	MAP_EACH(entry, &methods->by_address)
 		java_method_destroy(entry->pointer);
 	map_deinit(&methods->by_address);
+	methods->line_count = 0;
 }
 
 void java_methods_trim(struct java_methods *methods)
 {
-	if (methods->by_address.count >= MOST_METHODS)
+	if (methods->by_address.count >= MOST_METHODS || methods->line_count >= MOST_LINES_IN_ALL)
 		java_methods_deinit(methods);
 }
 
@@ -85,6 +87,29 @@ uint32_t java_method_line(const struct java_method *method, uint64_t bytecode)
 	return best && bytecode < method->code_size ? best->line : 0;
 }
 
+/* Class files write a character above U+FFFF as two surrogates, of three bytes each. */
+static void join_surrogates(char *text)
+{
+	uint8_t *out = (uint8_t *)text;
+
+	for (const uint8_t *in = out; *in;) {
+		uint32_t point;
+
+		if (in[0] != 0xed || in[1] >> 4 != 0xa || !in[2] || in[3] != 0xed ||
+		    in[4] >> 4 != 0xb || !in[5]) {
+			*out++ = *in++;
+			continue;
+		}
+		point = 0x10000 + ((in[1] & 15U) << 16 | (in[2] & 63U) << 10 | (in[4] & 15U) << 6 |
+				   (in[5] & 63U));
+		*out++ = (uint8_t)(0xf0 | point >> 18);
+		for (int shift = 12; shift >= 0; shift -= 6)
+			*out++ = (uint8_t)(0x80 | (point >> shift & 63));
+		in += 6;
+	}
+	*out = '\0';
+}
+
 /* False if it is empty, or has what no name in a class file has. */
 static bool read_symbol(const struct vm_metadata *metadata, struct memory *memory, uint64_t symbol,
 			char *text)
@@ -94,7 +119,10 @@ static bool read_symbol(const struct vm_metadata *metadata, struct memory *memor
 	size = MIN(size, LONGEST_SYMBOL - 1);
 	memory_read(memory, symbol + metadata->symbol_text, text, size);
 	text[size] = '\0';
-	return size && strlen(text) == size;
+	if (!size || strlen(text) != size)
+		return false;
+	join_surrogates(text);
+	return true;
 }
 
 /* 0 for an index that is not in the pool. */
@@ -168,7 +196,9 @@ static const struct java_method *read_method(struct java_methods *methods, struc
 
 	if (!read_parts(&methods->metadata, memory, address, &parts))
 		return NULL;
-	if (known && known->fingerprint == parts.fingerprint) {
+	if (known && known->fingerprint == parts.fingerprint &&
+	    known->code == parts.body + methods->metadata.body_size &&
+	    known->code_size == parts.code_size) {
 		known->checked_after = methods->newest_compile_id;
 		return known;
 	}
@@ -182,6 +212,7 @@ static const struct java_method *read_method(struct java_methods *methods, struc
 	error_destroy(error);
 	if (error)
 		return NULL;
+	methods->line_count += fresh->lines.count;
 	/* The frame that is being named may hold the old one. An odd key keeps it until a trim. */
 	if (known)
 		error_destroy(map_put(&methods->by_address, (uintptr_t)known | 1, known));
