@@ -90,6 +90,29 @@ def test_no_caller_is_lost_in_prologues_and_stubs(jdk: Jdk, flags: list[str],
     assert recording.stats["walked_in_kernel"] >= 0.6 * recording.stats["samples"]
 
 
+@pytest.mark.parametrize("flags", [
+    ["-XX:TieredStopAtLevel=1", "-XX:CompileCommand=exclude,Kinds::throwing"],
+    ["-XX:-TieredCompilation"],
+], ids=["interpreter_and_c1", "c2"])
+def test_no_caller_is_lost_while_an_exception_unwinds(jdk: Jdk, flags: list[str],
+                                                      record: Recorder) -> None:
+    # All the while, rbp is that of the interpreted `exceptions`.
+    recording = record.launched(jdk.kinds("exceptions", 0.6, "-Xbatch", *NO_INLINING, *flags,
+                                          "-XX:CompileCommand=exclude,Kinds::exceptions"),
+                                "-F", 1999)
+    unwinding = [s for s in recording.stacks if not s.holds(MISSING) and re.search(
+        r"handler_for_return_address|unwind_exception.*\]_\[j\];|rethrow|ExceptionBlob", str(s))]
+    assert total(unwinding) >= 10, describe(recording.stacks)
+    assert_share([s for s in unwinding if s.whole], 1,
+                 lambda s: not own(s) or own(s).startswith("main;exceptions;catching"), "are caught")
+    assert_share(unwinding, 0.95, lambda s: s.whole, "are whole")
+
+
+def test_names_beyond_ascii(debian: Jdk, record: Recorder) -> None:
+    check(record.launched(debian.kinds("unicode", 0.3), "-F", 1999),
+          "main;größe\U0001d465(;burnToTheEnd(;burn)?)?", "größe\U0001d465", 10)
+
+
 def test_intrinsic_stubs(jdk: Jdk, record: Recorder) -> None:
     check(record.launched(jdk.kinds("intrinsics", 0.8, *NO_INLINING), "-F", 999),
           "main;intrinsics(;copy)?", r"Kinds.copy.*\[StubRoutines")

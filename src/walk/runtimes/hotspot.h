@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "walk/runtimes/hotspot_code.h"
+#include "walk/runtimes/hotspot_exceptions.h"
 
 enum {
 	RAX = 0,
@@ -26,65 +26,6 @@ enum {
 	LONGEST_BYTECODE = 1 << 16,
 	LONGEST_ADAPTER = 512,
 };
-
-/* Whether a Java frame has been pushed since native code was last seen. */
-#define IS_AMONG_JAVA(walk) (WALK_RUNTIME_STATE(walk, RUNTIME_hotspot)[0] == (walk)->at.frame)
-
-/* 0 if it cannot be read. */
-WALK_FUNCTION uint64_t hotspot_stack_word(struct walk *walk, uint64_t address)
-{
-	WALK_REQUIRE(walk);
-	return walk_read(walk, address) == WALK_GOING ? walk->value : 0;
-}
-
-static ALWAYS_INLINE uint64_t register_or_zero(struct walk *walk, unsigned number)
-{
-	walk_settle(walk);
-	return walk_register(walk, number) == WALK_GOING ? walk->value : 0;
-}
-
-static ALWAYS_INLINE void describe_frame(struct walk *walk, enum hotspot_frame_kind kind,
-					 uint64_t address, uint64_t detail)
-{
-	HOTSPOT_WORK(walk)->words[0] = (uint64_t)kind << HOTSPOT_KIND_SHIFT |
-				       (address & ((UINT64_C(1) << HOTSPOT_KIND_SHIFT) - 1));
-	HOTSPOT_WORK(walk)->words[1] = detail;
-}
-
-/* Pushes the frame that has been described, and moves to the caller that has been found, if any. */
-WALK_FUNCTION int hotspot_leave(struct walk *walk, int is_found)
-{
-	struct hotspot_work *work;
-
-	WALK_REQUIRE(walk);
-	work = HOTSPOT_WORK(walk);
-	if (work->words[0] >> HOTSPOT_KIND_SHIFT == HOTSPOT_INTERPRETED)
-		WALK_TRY(walk_push_managed(walk, RUNTIME_hotspot, work->words, 3));
-	else
-		WALK_TRY(walk_push_managed(walk, RUNTIME_hotspot, work->words, 2));
-	if (!is_found)
-		return OUTCOME_NO_RULE;
-	WALK_RUNTIME_STATE(walk, RUNTIME_hotspot)[0] = work->pc - 1;
-	return walk_move(walk, work->pc, work->sp, work->fp);
-}
-
-/* Takes the caller from a frame that ends at `cfa`. Gives its PC. */
-WALK_FUNCTION uint64_t hotspot_take_caller(struct walk *walk, uint64_t cfa, int has_saved_fp)
-{
-	struct hotspot_work *work;
-
-	WALK_REQUIRE(walk);
-	work = HOTSPOT_WORK(walk);
-	work->sp = cfa;
-	work->fp =
-		has_saved_fp ? hotspot_stack_word(walk, cfa - 16) : walk->at.registers[NATIVE_FP];
-	return work->pc = hotspot_stack_word(walk, cfa - 8);
-}
-
-static ALWAYS_INLINE bool try_frame(struct walk *walk, uint64_t cfa, bool has_saved_fp)
-{
-	return hotspot_is_return_address(walk, hotspot_take_caller(walk, cfa, has_saved_fp));
-}
 
 /* Leaves a frame that fits no pattern. Its instructions tell, but only user space reads those. */
 WALK_FUNCTION int hotspot_leave_by_code(struct walk *walk, int may_be_called_natively)
@@ -149,11 +90,6 @@ WALK_FUNCTION int hotspot_try_exit(struct walk *walk)
 	return is_just_above(work->sp, sp, MOST_ARGUMENT_BYTES);
 }
 
-static ALWAYS_INLINE uint64_t metadata_word(struct walk *walk, uint64_t address)
-{
-	return env_read_metadata(walk, address, &walk->code, 8) ? walk->code : 0;
-}
-
 WALK_FUNCTION uint64_t hotspot_identify(struct walk *walk, uint64_t method)
 {
 	uint64_t body, holder, name_index;
@@ -216,9 +152,13 @@ static ALWAYS_INLINE int hotspot_step_interpreted(struct walk *walk)
 		   is_in_code_cache(walk, hotspot_take_caller(walk, fp + 16, true));
 	if (walk_is_exact(walk) && (!is_frame || (is_calling && !is_between_calls(walk, sp, fp))))
 		return step_between_methods(walk, sp, fp);
-	if (!is_frame) {
+	if (!is_frame || (is_calling && !walk_is_exact(walk) && !IS_AMONG_JAVA(walk))) {
 		describe_frame(walk, HOTSPOT_INTERPRETER, 0, 0);
-		return hotspot_leave(walk, false);
+		if (hotspot_try_unwinding_interpreter(walk, frame_address(walk->at.frame) + 1))
+			return hotspot_leave(walk, true);
+		if (!is_frame)
+			return hotspot_leave(walk, false);
+		hotspot_take_caller(walk, fp + 16, true);
 	}
 	HOTSPOT_WORK(walk)->sp = sender;
 	/* The slot is brought up to date only for a call. */
@@ -255,6 +195,10 @@ WALK_FUNCTION int hotspot_partial_frame(struct walk *walk, uint64_t pc, int is_i
 	    ((before >> 32 & 0xffffff) == 0xc48348 || (before >> 8 & 0xffffff) == 0xc48148 ||
 	     (here >> 8 & 0xffff) == 0x3b49 || (here >> 8 & 0xff) == 0xc3))
 		return 16;
+	/* An exception leaves by a jump instead. */
+	if ((here & 0xff) == 0xe9 && before >> 56 == 0x5d &&
+	    ((before >> 24 & 0xffffff) == 0xc48348 || (before & 0xffffff) == 0xc48148))
+		return 8;
 	if ((here & 0xff) == 0xc3 || (here & 0x3fffff) == 0x273b49 ||
 	    ((here & 0xffff) == 0x870f &&
 	     ((before >> 8 & 0xffffff) == 0xa73b49 || (before >> 32 & 0xffffff) == 0x673b49)))
@@ -308,6 +252,9 @@ WALK_FUNCTION int hotspot_try_interrupted_stub(struct walk *walk, uint64_t frame
 	WALK_REQUIRE(walk);
 	sp = walk->at.registers[NATIVE_SP];
 	fp = walk->at.registers[NATIVE_FP];
+	/* C1's search for a handler puts the throwing call in place of its own. */
+	if (fp == sp && frame_size == 16 && try_frame(walk, fp + 16, true))
+		return true;
 	return hotspot_called_here(walk, hotspot_take_caller(walk, sp + 8, false)) ||
 	       (is_just_above(fp, sp, LARGEST_STUB_FRAME) &&
 		hotspot_called_here(walk, hotspot_take_caller(walk, fp + 16, true))) ||
@@ -366,7 +313,8 @@ static ALWAYS_INLINE int hotspot_step_stub(struct walk *walk, uint64_t pc, uint6
 			return hotspot_leave(walk, is_adapter && hotspot_has_set_sender(walk, pc)
 							   ? hotspot_try_entry(walk)
 							   : try_frame(walk, sp + 8, false));
-		return hotspot_try_interrupted_stub(walk, frame_size)
+		return hotspot_try_rethrowing(walk, pc, name, frame_size) ||
+				       hotspot_try_interrupted_stub(walk, frame_size)
 			       ? hotspot_leave(walk, true)
 			       : hotspot_leave_by_code(walk, true);
 	}
@@ -379,6 +327,8 @@ static ALWAYS_INLINE int hotspot_step_stub(struct walk *walk, uint64_t pc, uint6
 	}
 	/* A safepoint stub returns to a poll, not to after a call. */
 	if (frame_size && is_in_code_cache(walk, hotspot_take_caller(walk, sp + frame_size, true)))
+		return hotspot_leave(walk, true);
+	if (!IS_AMONG_JAVA(walk) && hotspot_try_unwinding_stub(walk, pc))
 		return hotspot_leave(walk, true);
 	/* Native code calls Java through a stub, which has made a frame by now. */
 	if (is_just_above(fp, sp, LARGEST_STUB_FRAME) &&

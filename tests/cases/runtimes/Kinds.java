@@ -37,6 +37,18 @@ public class Kinds {
         while (running()) sink = outer(shapes, sink);
     }
 
+    // The exception is made once, so that the time goes to unwinding.
+    static final RuntimeException THROWN = new RuntimeException();
+    static void throwing() { throw THROWN; }
+    static void passing() { throwing(); sink++; }
+    static void catching() {
+        for (int i = 0; i < 300; i++)
+            try { passing(); } catch (RuntimeException e) { sink--; }
+    }
+    static void exceptions() { while (running()) catching(); }
+
+    static void gr\u00f6\u00dfe\ud835\udc65() { burnToTheEnd(); }
+
     static void copy(long[] from, long[] to) { System.arraycopy(from, 0, to, 0, from.length); }
     static void intrinsics() {
         long[] from = new long[20000], to = new long[20000];
@@ -150,6 +162,8 @@ public class Kinds {
         end = System.nanoTime() + (long) (Double.parseDouble(arguments[1]) * 1e9);
         switch (arguments[0]) {
             case "calls" -> calls();
+            case "exceptions" -> exceptions();
+            case "unicode" -> gr\u00f6\u00dfe\ud835\udc65();
             case "intrinsics" -> intrinsics();
             case "handles" -> handles();
             case "deoptimised" -> deoptimised();
