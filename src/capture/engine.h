@@ -32,8 +32,8 @@ struct engine_methods {
 	void (*destroy)(struct engine *engine);
 	/* Holds on to the samples that have arrived, from another thread. May be NULL. */
 	void (*spill)(struct engine *engine);
-	/* Gets ready for the runtimes that have been found in a process. May be NULL. */
-	void (*prepare)(struct engine *engine, const struct process *process);
+	/* Gets ready for the runtimes whose bits are set. May be NULL. */
+	void (*prepare)(struct engine *engine, unsigned runtimes);
 };
 
 /* The event that engines sample on, disabled. */

@@ -42,6 +42,7 @@ sources += files(
   'cgroup_labels.c',
   'collector.c',
   'event_group.c',
+  'foresee.c',
   'intake.c',
   'jit_names.c',
   'jit_source.c',

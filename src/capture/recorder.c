@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "capture/attach.h"
 #include "capture/choose.h"
+#include "capture/foresee.h"
 #include "capture/renew.h"
 #include "capture/stand_in.h"
 #include "process/namespaces.h"
@@ -139,6 +140,10 @@ static struct error *set_up(struct recorder *recorder)
 	intake->collector.locations.is_live = options->is_live;
 	recorder->lasting_strings = intern_count(&intake->collector.profile->strings);
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
+	if (options->command && recorder->engine->methods->prepare)
+		recorder->engine->methods->prepare(
+			recorder->engine,
+			foresee_command(&intake->processes.files.images, options->command));
 	return engine_explain_refusal(attach_to_target(recorder->engine));
 }
 
@@ -190,7 +195,8 @@ static void prepare_runtimes(struct recorder *recorder)
 
 		runtimes_update(&view, true);
 		if (recorder->engine->methods->prepare)
-			recorder->engine->methods->prepare(recorder->engine, view.process);
+			recorder->engine->methods->prepare(recorder->engine,
+							   runtimes_in_process(view.process));
 	}
 }
 

@@ -32,6 +32,8 @@ static void note_tag(struct elf_dynamic *dynamic, uint64_t tag, uint64_t value)
 	for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
 		if (fields[i].tag == tag)
 			*fields[i].field = value;
+	if (tag == DT_NEEDED && !dynamic->needs_libraries)
+		dynamic->first_library = value;
 	dynamic->needs_libraries |= tag == DT_NEEDED;
 	dynamic->is_pie |= tag == DT_FLAGS_1 && (value & DF_1_PIE);
 }

@@ -10,7 +10,7 @@ struct elf_dynamic {
 	uint64_t plt_relocations, plt_relocations_size;
 	uint64_t relocations, relocations_size;
 	uint64_t relative_count; /* How many of `relocations` come first and name no symbol. */
-	uint64_t soname;	 /* An offset in `names`. */
+	uint64_t soname, first_library; /* Offsets in `names`. */
 	bool needs_libraries, is_pie;
 };
 

@@ -198,7 +198,7 @@ static struct error *build_table(struct image *image, uint64_t address,
 		return error_new("%s: is not an %s file", image->elf->name, arch_of_host()->name);
 	if (!image_has_changed(image))
 		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
-	image->derives_rows |= !row_set_find(&rows, address);
+	image->derives_rows |= address != IMAGE_ANY_ADDRESS && !row_set_find(&rows, address);
 	if (image->derives_rows && !image_has_changed(image)) {
 		TRY(cover_unanalysed(image, &rows));
 		warn_of(warnings, rows_add_derived(image->elf, &rows));
@@ -219,7 +219,8 @@ static bool lacks(const struct table *table, uint64_t address)
 const struct table *image_table(struct image_set *set, struct image *image, uint64_t address)
 {
 	bool is_rebuilt = image->table.words && !image->derives_rows &&
-			  lacks(&image->table, address) && !image_has_changed(image);
+			  address != IMAGE_ANY_ADDRESS && lacks(&image->table, address) &&
+			  !image_has_changed(image);
 
 	if (is_rebuilt) {
 		set->tables_built--;

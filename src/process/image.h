@@ -67,6 +67,9 @@ void image_set_trim(struct image_set *set, uint64_t time);
 /* Whether someone has written to what `image->elf` reads, since it was opened. */
 bool image_has_changed(const struct image *image);
 
+/* For image_table(): no address in particular. */
+#define IMAGE_ANY_ADDRESS UINT64_MAX
+
 /*
  * Builds the table if need be, or builds it again with rows from machine code if it lacks the
  * file's `address`. NULL, after one warning, if there can be none.

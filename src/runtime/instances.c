@@ -42,33 +42,52 @@ void runtimes_forget_process(struct process *process)
 	free(TAKE(process->runtimes));
 }
 
-static void warn(const struct process_view *view, struct image *image, unsigned id,
+static void warn(const struct warnings *warnings, struct image *image, unsigned id,
 		 struct error *error)
 {
 	if (image->runtimes->has_warned)
 		error_destroy(TAKE(error));
 	image->runtimes->has_warned |= error != NULL;
-	warn_of(view->table->files.images.warnings,
-		error_prefix(error, "%s: no %s frames, only native ones", image->elf->name,
-			     runtime_of(id)->name));
+	warn_of(warnings, error_prefix(error, "%s: no %s frames, only native ones",
+				       image->elf->name, runtime_of(id)->name));
 }
 
-static const struct image_runtimes *recognise(const struct process_view *view, struct image *image)
+static const struct image_runtimes *recognise(const struct warnings *warnings, struct image *image)
 {
 	if (image->runtimes || image->elf->arch != arch_of_host())
 		return image->runtimes;
 	image->runtimes = calloc(1, sizeof *image->runtimes);
 	for (unsigned id = 0; image->runtimes && runtime_of(id); id++)
-		warn(view, image, id,
+		warn(warnings, image, id,
 		     runtime_of(id)->recognise(image->elf, &image->search,
 					       &image->runtimes->found[id]));
 	return image->runtimes;
 }
 
+unsigned runtimes_in_image(struct image *image, const struct warnings *warnings)
+{
+	const struct image_runtimes *runtimes = recognise(warnings, image);
+	unsigned found = 0;
+
+	for (unsigned id = 0; runtimes && runtime_of(id); id++)
+		found |= runtimes->found[id] ? 1U << id : 0;
+	return found;
+}
+
+unsigned runtimes_in_process(const struct process *process)
+{
+	unsigned found = 0;
+
+	for (unsigned id = 0; process->runtimes && runtime_of(id); id++)
+		found |= process->runtimes->all[id].image ? 1U << id : 0;
+	return found;
+}
+
 static void note_runtimes(const struct process_view *view, const struct mapping *mapping)
 {
 	struct image *image = mapping->file && !mapping->anchor ? mapping->file->image : NULL;
-	const struct image_runtimes *runtimes = image ? recognise(view, image) : NULL;
+	const struct image_runtimes *runtimes =
+		image ? recognise(view->table->files.images.warnings, image) : NULL;
 	struct process *process = view->process;
 	struct mapping_part part;
 
@@ -123,7 +142,7 @@ static bool attach(const struct process_view *view, struct attached_runtime *att
 		if (attached->instance.claims[i].is_of_file &&
 		    attached->instance.claims[i].has_no_rules)
 			spare_analysis(attached->image, &attached->instance.claims[i]);
-	warn(view, attached->image, id, error);
+	warn(view->table->files.images.warnings, attached->image, id, error);
 	return attached->attachment == ATTACHMENT_READY;
 }
 

@@ -32,6 +32,10 @@ struct process_runtimes {
  */
 void runtimes_update(const struct process_view *view, bool thoroughly);
 
+/* These give a bit for each runtime that is found. */
+unsigned runtimes_in_image(struct image *image, const struct warnings *warnings);
+unsigned runtimes_in_process(const struct process *process);
+
 void runtimes_forget_process(struct process *process);
 void runtimes_forget_image(struct image *image);
 

@@ -141,13 +141,33 @@ def test_forked_workers(record: Recorder) -> None:
     check(record.launched(DEBIAN.kinds("processes")), "spin", "<module>;processes;.*worker;mapstar")
 
 
-def test_libpython_in_a_host(record: Recorder, tmp_path: Path) -> None:
-    host = tmp_path / "host"
+@pytest.fixture(scope="module")
+def host(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    host = tmp_path_factory.mktemp("host") / "host"
     subprocess.run(f"{CC} -s -o {host} -x c - -l:libpython3.11.so.1", shell=True, check=True,
                    input=b"int Py_BytesMain(int, char **);"
                          b"int main(int n, char **words) { return Py_BytesMain(n, words); }")
+    return host
+
+
+def test_libpython_in_a_host(record: Recorder, host: Path) -> None:
     check(record.launched(Python("3.11", host).kinds("generators")), "spin",
           "<module>;generators;repeat;drain;outer_generator;inner_generator;spin$")
+
+
+@pytest.mark.parametrize("kind", ["program", "script", "launcher"])
+def test_the_interpreter_is_made_ready_before_it_runs(kind: str, record: Recorder, host: Path,
+                                                      tmp_path: Path) -> None:
+    script = tmp_path / "script"
+    script.write_text("#!/usr/bin/env -S /usr/bin/python3 -S\n")
+    script.chmod(0o755)
+    before: dict[str, list[Word]] = {"program": [DEBIAN.program], "script": [], "launcher": [host]}
+    # It ends before sampling starts, so no sample leads to its table, libc's or the linker's.
+    assert record.launched([*before[kind], script], "--delay", 60).stats["tables"] == 3
+
+
+def test_nothing_is_made_ready_for_a_native_command(record: Recorder) -> None:
+    assert record.launched(["true"], "--delay", 60).stats["tables"] == 0
 
 
 def test_without_bpf_the_frames_are_marked_missing(record: Recorder) -> None:

@@ -33,15 +33,15 @@ static struct kernel_engine *kernel_of(struct engine *engine)
 	return (struct kernel_engine *)engine;
 }
 
-static void prepare(struct engine *engine, const struct process *process)
+static void prepare(struct engine *engine, unsigned wanted)
 {
 	struct kernel_runtimes *runtimes = &kernel_of(engine)->spaces.runtimes;
 	struct stand_in stand_in;
 
-	if (!kernel_runtimes_lack(runtimes, process))
+	if (!(wanted & ~runtimes->tried))
 		return;
 	stand_in_begin(&stand_in, engine);
-	kernel_runtimes_load(runtimes, process);
+	kernel_runtimes_load(runtimes, wanted);
 	stand_in_end(&stand_in);
 }
 
@@ -52,7 +52,7 @@ static struct error *take_sample(struct kernel_engine *kernel, const struct samp
 
 	TRY(intake_sample(kernel->engine.setting.intake, sample, &process));
 	if (process) {
-		prepare(&kernel->engine, process);
+		prepare(&kernel->engine, runtimes_in_process(process));
 		kernel_spaces_publish(&kernel->spaces, process, record->global_pid);
 		pace_note_deferred(&kernel->pace, sample->time);
 	}

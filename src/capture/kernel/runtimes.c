@@ -69,22 +69,14 @@ static struct error *load(struct kernel_runtimes *runtimes, uint32_t id)
 	return NULL;
 }
 
-bool kernel_runtimes_lack(const struct kernel_runtimes *runtimes, const struct process *process)
-{
-	for (unsigned id = 0; process->runtimes && runtime_of(id); id++)
-		if (process->runtimes->all[id].image && !runtimes->is_tried[id])
-			return true;
-	return false;
-}
-
-void kernel_runtimes_load(struct kernel_runtimes *runtimes, const struct process *process)
+void kernel_runtimes_load(struct kernel_runtimes *runtimes, unsigned wanted)
 {
 	libbpf_print_fn_t print = programs_silence_libbpf();
 
-	for (unsigned id = 0; process->runtimes && runtime_of(id); id++) {
-		if (!process->runtimes->all[id].image || runtimes->is_tried[id])
+	for (unsigned id = 0; runtime_of(id); id++) {
+		if (!(wanted & ~runtimes->tried & 1U << id))
 			continue;
-		runtimes->is_tried[id] = true;
+		runtimes->tried |= 1U << id;
 		warn_of(runtimes->warnings,
 			error_prefix(load(runtimes, id), "cannot walk %s frames in the kernel",
 				     runtime_of(id)->name));

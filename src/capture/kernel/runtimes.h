@@ -8,15 +8,13 @@ struct kernel_runtimes {
 	const struct sampler *sampler;
 	const struct warnings *warnings;
 	struct bpf_object *objects[MAX_RUNTIMES];
-	bool is_tried[MAX_RUNTIMES];
+	unsigned tried; /* A bit for each runtime. */
 };
 
 void kernel_runtimes_deinit(struct kernel_runtimes *runtimes);
 
-/* Whether kernel_runtimes_load() has work to do. */
-bool kernel_runtimes_lack(const struct kernel_runtimes *runtimes, const struct process *process);
-/* Loads the programs for the process's runtimes, which is slow. A failure is a warning. */
-void kernel_runtimes_load(struct kernel_runtimes *runtimes, const struct process *process);
+/* Loads the programs whose bits are `wanted`, which is slow. A failure is a warning. */
+void kernel_runtimes_load(struct kernel_runtimes *runtimes, unsigned wanted);
 
 /* Of the layouts of the process's runtimes. */
 void kernel_runtimes_publish(const struct kernel_runtimes *runtimes, const struct process *process,

@@ -59,6 +59,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.target = options->target,
 		.ids = is_launched ? &session->command.pid : options->targets.ids.items,
 		.id_count = is_launched ? 1 : options->targets.ids.count,
+		.command = is_launched ? options->command[0] : NULL,
 		.no_children = options->no_children,
 		.cgroup = options->cgroup,
 		.cpus = options->cpus.items,

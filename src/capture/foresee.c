@@ -1,0 +1,158 @@
+#include "capture/foresee.h"
+
+#include <limits.h>
+#include <link.h>
+
+#include "base/numbers.h"
+#include "base/open.h"
+#include "elf/dynamic.h"
+#include "runtime/instances.h"
+
+enum {
+	LONGEST_FIRST_LINE = 256,
+	/* A program this small can do little but call a library, as python3 does libpython. */
+	LARGEST_LAUNCHER = 64 << 10,
+};
+
+/* Gives the path as a mapping would have it, or NULL. */
+static char *find_in(const char *directories, const char *name, int mode)
+{
+	char path[PATH_MAX];
+
+	if (strchr(name, '/'))
+		return access(name, mode) ? NULL : realpath(name, NULL);
+	do {
+		int length = (int)strcspn(directories, ":");
+
+		snprintf(path, sizeof path, "%.*s%s%s", length, directories, length ? "/" : "",
+			 name);
+		if (!access(path, mode))
+			return realpath(path, NULL);
+		directories += length;
+	} while (*directories++);
+	return NULL;
+}
+
+static char *find_command(const char *name)
+{
+	return name ? find_in(getenv("PATH") ?: "/bin:/usr/bin", name, R_OK | X_OK) : NULL;
+}
+
+/* The command's own file or, for a script, its interpreter's. */
+static char *find_program(const char *command)
+{
+	AUTO_FREE char *path = find_command(command);
+	char line[LONGEST_FIRST_LINE + 1] = "", *rest, *word;
+	AUTO_FD fd = -1;
+
+	if (path)
+		error_destroy(open_regular(-1, path, &fd));
+	if (fd < 0 || read(fd, line, LONGEST_FIRST_LINE) < 2 || memcmp(line, "#!", 2) != 0)
+		return TAKE(path);
+	line[strcspn(line, "\n")] = '\0';
+	word = strtok_r(line + 2, " \t", &rest);
+	if (word && !strcmp(basename(word), "env"))
+		while ((word = strtok_r(NULL, " \t", &rest)) && (*word == '-' || strchr(word, '=')))
+			;
+	return find_command(word);
+}
+
+static struct image *open_image(struct image_set *images, const char *path)
+{
+	struct image *image = NULL;
+	struct elf_file *elf = NULL;
+
+	if (path)
+		error_destroy(elf_file_open(path, &elf) ?: image_set_add(images, elf, -1, &image));
+	return image;
+}
+
+/* The image keeps its user, and so stays until the command has come to it. */
+static void build_table(struct image_set *images, struct image *image)
+{
+	if (image)
+		image_table(images, image, IMAGE_ANY_ADDRESS);
+}
+
+static unsigned try_image(struct image_set *images, struct image *image)
+{
+	unsigned runtimes = image ? runtimes_in_image(image, images->warnings) : 0;
+
+	if (runtimes)
+		build_table(images, image);
+	else if (image)
+		image->users--;
+	return runtimes;
+}
+
+struct own_library {
+	const char *name, *path;
+};
+
+static int match_library(struct dl_phdr_info *library, size_t size, void *context)
+{
+	struct own_library *own = context;
+
+	(void)size;
+	if (*library->dlpi_name && !strcmp(basename(library->dlpi_name), own->name))
+		own->path = library->dlpi_name;
+	return own->path != NULL;
+}
+
+/* Where unspool's own copy of a library is, or NULL. */
+static const char *own_library(const char *name)
+{
+	struct own_library own = { name, NULL };
+
+	dl_iterate_phdr(match_library, &own);
+	return own.path;
+}
+
+static int directory_length(const char *path)
+{
+	return (int)(basename(path) - path);
+}
+
+/* A launcher's runtime is the first library that it names, or the JVM that a JDK's tools open. */
+static char *find_launched_library(const struct elf_file *elf)
+{
+	const char *libc = own_library("libc.so.6") ?: "";
+	struct elf_dynamic dynamic = { 0 };
+	AUTO(elf_data) name = { 0 };
+	char places[3 * PATH_MAX];
+
+	if (elf->size > LARGEST_LAUNCHER)
+		return NULL;
+	snprintf(places, sizeof places, "%.*s../lib/server/libjvm.so", directory_length(elf->name),
+		 elf->name);
+	if (!access(places, R_OK))
+		return realpath(places, NULL);
+	error_destroy(elf_dynamic_read(elf, &dynamic));
+	if (dynamic.first_library)
+		error_destroy(elf_dynamic_name(elf, &dynamic, dynamic.first_library, &name));
+	if (!name.data || own_library((const char *)name.data))
+		return NULL;
+	snprintf(places, sizeof places, "%.*s../lib:%.*s", directory_length(elf->name), elf->name,
+		 directory_length(libc), libc);
+	return find_in(places, (const char *)name.data, R_OK);
+}
+
+unsigned foresee_command(struct image_set *images, const char *command)
+{
+	static const char *const in_every_stack[] = { "libc.so.6", "ld-linux-x86-64.so.2" };
+	AUTO_FREE char *path = find_program(command);
+	struct image *program = open_image(images, path);
+	unsigned runtimes = try_image(images, program);
+
+	if (program && !runtimes) {
+		AUTO_FREE char *library = find_launched_library(program->elf);
+
+		runtimes = try_image(images, open_image(images, library));
+	}
+	for (size_t i = 0; runtimes && i < ARRAY_COUNT(in_every_stack); i++) {
+		AUTO_FREE char *library = realpath(own_library(in_every_stack[i]) ?: "", NULL);
+
+		build_table(images, open_image(images, library));
+	}
+	return runtimes;
+}
