@@ -8,6 +8,8 @@
 #include "elf/dynamic.h"
 #include "runtime/instances.h"
 
+#define LIBC "libc.so.6"
+
 enum {
 	LONGEST_FIRST_LINE = 256,
 	/* A program this small can do little but call a library, as python3 does libpython. */
@@ -57,6 +59,7 @@ static char *find_program(const char *command)
 	return find_command(word);
 }
 
+/* The image keeps its user, and so stays until the command has come to it. */
 static struct image *open_image(struct image_set *images, const char *path)
 {
 	struct image *image = NULL;
@@ -67,7 +70,6 @@ static struct image *open_image(struct image_set *images, const char *path)
 	return image;
 }
 
-/* The image keeps its user, and so stays until the command has come to it. */
 static void build_table(struct image_set *images, struct image *image)
 {
 	if (image)
@@ -116,7 +118,7 @@ static int directory_length(const char *path)
 /* A launcher's runtime is the first library that it names, or the JVM that a JDK's tools open. */
 static char *find_launched_library(const struct elf_file *elf)
 {
-	const char *libc = own_library("libc.so.6") ?: "";
+	const char *libc = own_library(LIBC) ?: "";
 	struct elf_dynamic dynamic = { 0 };
 	AUTO(elf_data) name = { 0 };
 	char places[3 * PATH_MAX];
@@ -139,7 +141,7 @@ static char *find_launched_library(const struct elf_file *elf)
 
 unsigned foresee_command(struct image_set *images, const char *command)
 {
-	static const char *const in_every_stack[] = { "libc.so.6", "ld-linux-x86-64.so.2" };
+	static const char *const in_every_stack[] = { LIBC, "ld-linux-x86-64.so.2" };
 	AUTO_FREE char *path = find_program(command);
 	struct image *program = open_image(images, path);
 	unsigned runtimes = try_image(images, program);
@@ -153,6 +155,23 @@ unsigned foresee_command(struct image_set *images, const char *command)
 		AUTO_FREE char *library = realpath(own_library(in_every_stack[i]) ?: "", NULL);
 
 		build_table(images, open_image(images, library));
+	}
+	return runtimes;
+}
+
+unsigned foresee_process(const struct process_view *view)
+{
+	struct image_set *images = &view->table->files.images;
+	unsigned runtimes;
+
+	runtimes_update(view, true);
+	runtimes = runtimes_in_process(view->process);
+	VECTOR_EACH(mapping, &view->process->space.mappings) {
+		struct image *image = runtimes && mapping->file ? mapping->file->image : NULL;
+
+		if (image && (runtimes_in_image(image, images->warnings) ||
+			      !strcmp(basename(mapping->file->path), LIBC)))
+			build_table(images, image);
 	}
 	return runtimes;
 }

@@ -1,13 +1,16 @@
 /*
- * Getting ready for a command's runtime before the command runs. Frames on the heap cannot be had
+ * Getting ready for a runtime before its first sample. Frames on the heap cannot be had
  * later, so a short script would otherwise lose most of them while programs and tables are made.
  */
 #pragma once
 
-#include "process/image.h"
+#include "process/code.h"
 
 /*
  * Guesses at the files that `command` will map. If they hold runtimes, it builds their tables, and
  * gives a bit for each runtime. A wrong guess costs only time.
  */
 unsigned foresee_command(struct image_set *images, const char *command);
+
+/* The same for a process that is running, whose files are known. */
+unsigned foresee_process(const struct process_view *view);

@@ -193,10 +193,11 @@ static void prepare_runtimes(struct recorder *recorder)
 		struct process_view view = { table, entry->pointer, (pid_t)entry->key,
 					     clock_now() };
 
-		runtimes_update(&view, true);
 		if (recorder->engine->methods->prepare)
 			recorder->engine->methods->prepare(recorder->engine,
-							   runtimes_in_process(view.process));
+							   foresee_process(&view));
+		else
+			runtimes_update(&view, true);
 	}
 }
 

@@ -11,7 +11,7 @@ import pytest
 
 import conda
 from cases import CASES, CC, Case
-from harness import Recorder, Recording, Word, unspool
+from harness import Recorder, Recording, Word, running, unspool
 from stacks import Stack, assert_share, describe, name_of, parse_folded, total
 
 SOURCES = CASES / "runtimes"
@@ -164,6 +164,13 @@ def test_the_interpreter_is_made_ready_before_it_runs(kind: str, record: Recorde
     before: dict[str, list[Word]] = {"program": [DEBIAN.program], "script": [], "launcher": [host]}
     # It ends before sampling starts, so no sample leads to its table, libc's or the linker's.
     assert record.launched([*before[kind], script], "--delay", 60).stats["tables"] == 3
+
+
+def test_a_running_interpreter_is_made_ready_before_it_is_sampled(record: Recorder) -> None:
+    with running([DEBIAN.program, "-uc", "import time; print(); time.sleep(60)"],
+                 stdout=subprocess.PIPE) as asleep:
+        assert asleep.stdout and asleep.stdout.readline()
+        assert record("-d", 0.05, "-p", asleep.pid).stats["tables"] >= 2  # With libc's.
 
 
 def test_nothing_is_made_ready_for_a_native_command(record: Recorder) -> None:
