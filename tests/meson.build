@@ -19,6 +19,7 @@ unit_tests = [
   'sframe_generate',
   'demangle',
   'derive',
+  'go_table',
   'history',
   'jit',
   'kallsyms',

@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
+#include "rows/go/go.h"
 #include "rows/sframe/sframe.h"
 #include "symbols/namer.h"
 
@@ -18,6 +19,7 @@ static const struct {
 	bool may_be_in_debug_file;
 } sources[UNWIND_SOURCE_COUNT] = {
 	[UNWIND_EH_FRAME] = { cfi_read_eh_frame, false },
+	[UNWIND_GO] = { go_read_rows, false },
 	[UNWIND_DEBUG_FRAME] = { cfi_read_debug_frame, true },
 	[UNWIND_SFRAME] = { sframe_read_rows, false },
 };

@@ -65,6 +65,7 @@ const char *unwind_source_name(enum unwind_source source)
 {
 	static const char *const names[UNWIND_SOURCE_COUNT] = {
 		[UNWIND_EH_FRAME] = "eh_frame",
+		[UNWIND_GO] = "go_table",
 		[UNWIND_DEBUG_FRAME] = "debug_frame",
 		[UNWIND_SFRAME] = "sframe",
 	};

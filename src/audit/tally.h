@@ -7,6 +7,7 @@
 /* Where several cover an address, the first gives its rule. */
 enum unwind_source {
 	UNWIND_EH_FRAME,
+	UNWIND_GO,
 	UNWIND_DEBUG_FRAME,
 	UNWIND_SFRAME,
 	UNWIND_SOURCE_COUNT,

@@ -33,7 +33,8 @@ struct error *namer_create(const struct elf_file *elf, const struct debug_search
 	namer->elf = elf;
 	namer->file_name = slash ? slash + 1 : elf->name;
 	TRY(function_index_create(elf, search, warnings, &namer->functions));
-	warn_of(warnings, go_names_create(elf, &namer->go));
+	/* Damage to Go's table is reported where its rows are read. */
+	error_destroy(go_names_create(elf, &namer->go));
 	*result = TAKE(namer);
 	return NULL;
 }

@@ -53,7 +53,7 @@ def test_every_byte_of_known_assembly_is_accounted_for(tmp_path: Path) -> None:
     framed, with_cfi, bare, data = 11 + 29, 11 + 29 + 14 + 50, 28 + 35, 100
     assert file["code_bytes"] == with_cfi + bare + data
     assert file["code_bytes"] + file["padding_bytes"] == 6 * 64 + data
-    assert covered(file) == {"eh_frame": with_cfi, "debug_frame": 0, "sframe": 0,
+    assert covered(file) == {"eh_frame": with_cfi, "go_table": 0, "debug_frame": 0, "sframe": 0,
                              "frame_pointers": framed, "left_to_analysis": bare + data,
                              "derived": bare, "unknown": data}
     assert [(f["name"], f["bytes"], f["kind"]) for f in file["functions"]] == [

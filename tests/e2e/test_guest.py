@@ -88,6 +88,20 @@ def luajit(directory: Path) -> Check:
                  "kill $!; exit $status", verify)
 
 
+def golang(directory: Path) -> Check:
+    subprocess.run(["go", "build", "-ldflags=-s", "-o", directory / "kinds",
+                    CASES / "runtimes/kinds.go"], check=True)
+
+    def verify(recording: Recording) -> None:
+        growing = [stack for stack in recording.stacks if stack.holds("runtime.copystack")]
+        assert_share(growing, 0.9, lambda s: s.whole and s.holds("main.grower"), "are whole")
+        assert "cannot walk" not in recording.stderr
+        assert recording.stats["walked_in_kernel"] >= 0.2 * recording.stats["samples"]
+
+    return Check("./kinds grow 600 & sleep 1; record -F 49 -d 4 -p $!; status=$?; kill $!; "
+                 "exit $status", verify)
+
+
 def user_engine_on(target: str) -> Prepare:
     """Per-CPU events, while a case runs in a cgroup of its own."""
     def prepare(directory: Path) -> Check:
@@ -160,6 +174,7 @@ CHECKS: dict[str, Prepare] = {
     "hotspot": hotspot,
     "luajit": luajit,
     "cpython": cpython,
+    "go": golang,
     "user_engine_on_the_system": user_engine_on("-a"),
     "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),
     "ordinary_user": ordinary_user,

@@ -133,10 +133,12 @@ static struct error *find_table(const struct elf_file *elf, struct go_module *mo
 
 	if (!section)
 		section = elf_find_section(elf, ".data.rel.ro.gopclntab");
-	if (section)
-		return section->type == SHT_NOBITS
+	if (section && section->type != SHT_NOBITS) {
+		TRY(search(elf, section->address, GO_HEADER_BYTES, module));
+		return module->contents.data
 			       ? NULL
-			       : search(elf, section->address, GO_HEADER_BYTES, module);
+			       : error_new("Go's PC table is damaged, or older than Go 1.18");
+	}
 	/* An external linker merges the table into other data. */
 	section = elf_find_section(elf, ".go.buildinfo");
 	if (elf->sections.count && (!section || section->type == SHT_NOBITS))

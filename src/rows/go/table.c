@@ -4,6 +4,7 @@
 #define MAGIC_1_20 UINT32_C(0xfffffff1)
 
 enum {
+	PART_COUNT = 5,
 	INDEX_ENTRY_BYTES = 8,
 	INLINED_SERIES = 2, /* PCDATA_InlTreeIndex */
 	INLINE_TREE = 3,    /* FUNCDATA_InlTree */
@@ -29,9 +30,8 @@ static void trim_strings(struct bytes *strings)
 
 struct error *go_table_init(struct go_table *table, struct bytes bytes, uint64_t text)
 {
-	struct bytes *parts[] = { &table->names, &table->units, &table->files, &table->values,
-				  &table->functions };
-	const size_t part_count = sizeof parts / sizeof *parts;
+	struct bytes *parts[PART_COUNT] = { &table->names, &table->units, &table->files,
+					    &table->values, &table->functions };
 	struct reader reader = reader_of(bytes, "Go's PC table");
 	uint64_t count, start;
 
@@ -47,8 +47,8 @@ struct error *go_table_init(struct go_table *table, struct bytes bytes, uint64_t
 	count = reader_u64(&reader);
 	reader_take(&reader, 16); /* The number of files, and a field that Go 1.26 leaves empty. */
 	start = reader_u64(&reader);
-	for (size_t i = 0; i < part_count; i++) {
-		uint64_t end = i + 1 < part_count ? reader_u64(&reader) : bytes.size;
+	for (size_t i = 0; i < PART_COUNT; i++) {
+		uint64_t end = i + 1 < PART_COUNT ? reader_u64(&reader) : bytes.size;
 
 		if (start > end || end > bytes.size)
 			return reader_error(&reader, "its parts overlap or leave the table");

@@ -39,6 +39,7 @@ static struct error *complete_rows(const struct elf_file *elf, bool derive,
 {
 	AUTO(row_set) debug = { .arch = elf->arch };
 
+	warn_of(warnings, rows_add_go(elf, warnings, rows));
 	warn_of(warnings, cfi_read_debug_frame(elf, &debug, warnings));
 	TRY(row_set_fill_gaps(rows, &debug));
 	TRY(code_add_entry_stub(elf, rows));
