@@ -104,7 +104,8 @@ def test_no_caller_is_lost_while_an_exception_unwinds(jdk: Jdk, flags: list[str]
         r"handler_for_return_address|unwind_exception.*\]_\[j\];|rethrow|ExceptionBlob", str(s))]
     assert total(unwinding) >= 10, describe(recording.stacks)
     assert_share([s for s in unwinding if s.whole], 1,
-                 lambda s: not own(s) or own(s).startswith("main;exceptions;catching"), "are caught")
+                 lambda s: not own(s) or own(s).startswith("main;exceptions;catching"),
+                 "are caught")
     assert_share(unwinding, 0.95, lambda s: s.whole, "are whole")
 
 
