@@ -18,15 +18,18 @@ enum {
 	V8_BYTECODE_SLOT = 32,
 	V8_OFFSET_SLOT = 40,
 
+	V8_FUNCTION_REGISTER = 5,
 	V8_OFFSET_REGISTER = 9,
 	V8_BYTECODE_REGISTER = 12,
 	V8_LONGEST_BYTECODE = 1 << 24,
 	V8_LARGEST_FRAME = 8 << 20,
 };
 
-/* The interpreter's registers at an interrupted bytecode handler, and the frame that they fit. */
 struct v8_state {
+	/* The interpreter's registers at an interrupted handler, and the frame that they fit. */
 	uint64_t fp, bytecode, offset;
+	/* What was last read, which the next frame is likely to need. */
+	uint64_t script, script_id, after_dispatch;
 };
 
 #define V8_STATE(walk) ((struct v8_state *)WALK_RUNTIME_STATE(walk, RUNTIME_v8))
@@ -39,21 +42,17 @@ enum v8_owner {
 };
 
 /*
- * Tells whose frame is at `fp`, and puts a function's identity in the words. An object that the
- * collector is moving keeps all but its first word.
+ * Puts a function's identity in the words. An object that the collector is moving keeps all but its
+ * first word.
  */
-WALK_FUNCTION int v8_identify(struct walk *walk, uint64_t sp, uint64_t fp)
+WALK_FUNCTION int v8_identify(struct walk *walk, uint64_t function)
 {
-	uint64_t field, shared, late = 0;
+	uint64_t field, shared, script, late = 0;
+	struct v8_state *state;
 
 	WALK_REQUIRE(walk);
-	if (fp - sp < V8_FUNCTION_SLOT)
-		return V8_OWNER_STUB;
-	/* The window holds what lies above the first word read. */
-	v8_stack_word(walk, fp - sp < V8_OFFSET_SLOT ? sp : fp - V8_OFFSET_SLOT);
-	if (!(v8_stack_word(walk, fp - V8_MARKER_SLOT) & 1))
-		return V8_OWNER_STUB;
-	field = v8_stack_word(walk, fp - V8_FUNCTION_SLOT) - 1 + V8(walk)->function_shared;
+	state = V8_STATE(walk);
+	field = function - 1 + V8(walk)->function_shared;
 	if (!env_read_heap(walk, field, &walk->code, 8)) {
 		late = V8_IS_LATE;
 		if (!env_read_metadata(walk, field, &walk->code, 8))
@@ -64,16 +63,30 @@ WALK_FUNCTION int v8_identify(struct walk *walk, uint64_t sp, uint64_t fp)
 		return V8_OWNER_UNKNOWN;
 	if (!(walk_field(walk, V8_SHARED_DATA, 1) & 1))
 		return V8_OWNER_BUILTIN;
-	if (!env_read_metadata(walk,
-			       walk_field(walk, V8(walk)->shared_script, 8) - 1 + V8_SCRIPT_ID,
-			       &walk->code, 8))
-		return V8_OWNER_UNKNOWN;
+	script = walk_field(walk, V8(walk)->shared_script, 8);
+	if (script != state->script) {
+		if (!env_read_metadata(walk, script - 1 + V8_SCRIPT_ID, &walk->code, 8))
+			return V8_OWNER_UNKNOWN;
+		state->script = script;
+		state->script_id = walk->code;
+	}
 	V8_WORK(walk)->words[0] = (shared & V8_ADDRESS_MASK) | late;
 	V8_WORK(walk)->words[2] =
-		(uint64_t)v8_fingerprint(walk->code,
+		(uint64_t)v8_fingerprint(state->script_id,
 					 walk_field(walk, V8(walk)->shared_literal_id, 4))
 		<< 32;
 	return V8_OWNER_SCRIPT;
+}
+
+static ALWAYS_INLINE int v8_identify_frame(struct walk *walk, uint64_t sp, uint64_t fp)
+{
+	if (fp - sp < V8_FUNCTION_SLOT)
+		return V8_OWNER_STUB;
+	/* The window holds what lies above the first word read. */
+	v8_stack_word(walk, fp - sp < V8_OFFSET_SLOT ? sp : fp - V8_OFFSET_SLOT);
+	if (!(v8_stack_word(walk, fp - V8_MARKER_SLOT) & 1))
+		return V8_OWNER_STUB;
+	return v8_identify(walk, v8_stack_word(walk, fp - V8_FUNCTION_SLOT));
 }
 
 /* Pushes the function that has been identified, if any, as running compiled code at `pc`. */
@@ -142,6 +155,7 @@ WALK_FUNCTION int v8_push_builtin(struct walk *walk, uint64_t pc)
 WALK_FUNCTION int v8_leave_frameless(struct walk *walk, uint64_t pc, int is_builtin)
 {
 	struct v8_state *state;
+	bool is_identified;
 	uint64_t fp;
 
 	WALK_REQUIRE(walk);
@@ -153,7 +167,12 @@ WALK_FUNCTION int v8_leave_frameless(struct walk *walk, uint64_t pc, int is_buil
 		state->bytecode = walk->at.registers[V8_BYTECODE_REGISTER];
 		state->offset = walk->at.registers[V8_OFFSET_REGISTER];
 	}
-	WALK_TRY(is_builtin ? walk_push_current(walk) : v8_push_compiled(walk, pc, false));
+	/* Baseline code does not lead to its function, but that is still in a register. */
+	is_identified =
+		!is_builtin &&
+		v8_is_baseline_prologue(v8_code_word(walk, pc - pc % V8_CODE_ALIGNMENT)) &&
+		v8_identify(walk, walk->at.registers[V8_FUNCTION_REGISTER]) == V8_OWNER_SCRIPT;
+	WALK_TRY(is_builtin ? walk_push_current(walk) : v8_push_compiled(walk, pc, is_identified));
 	return walk_move(walk, V8_WORK(walk)->pc, V8_WORK(walk)->sp, fp);
 }
 
@@ -161,9 +180,12 @@ static ALWAYS_INLINE int v8_push_in_builtin(struct walk *walk, uint64_t pc, uint
 					    uint64_t fp, int owner)
 {
 	bool is_interpreter = owner != V8_OWNER_STUB && !walk_is_exact(walk) &&
-			      (uint32_t)v8_code_word(walk, pc) == V8_AFTER_DISPATCH;
+			      (pc == V8_STATE(walk)->after_dispatch ||
+			       (uint32_t)v8_code_word(walk, pc) == V8_AFTER_DISPATCH);
 
-	if (!is_interpreter)
+	if (is_interpreter)
+		V8_STATE(walk)->after_dispatch = pc;
+	else
 		WALK_TRY(v8_push_builtin(walk, pc));
 	if (owner == V8_OWNER_SCRIPT)
 		return v8_push_interpreted(walk, sp, fp);
@@ -203,7 +225,7 @@ WALK_FUNCTION int v8_step(struct walk *walk, uint64_t rule)
 				    : walk_push_missing(walk, RUNTIME_v8));
 		return OUTCOME_NO_RULE;
 	}
-	owner = v8_identify(walk, sp, fp);
+	owner = v8_identify_frame(walk, sp, fp);
 	/* A built-in's own frame can have an old return address on top, in a slot not yet used. */
 	if (walk_is_exact(walk) && is_builtin && fp > sp && v8_returns_to_v8_at(walk, sp) &&
 	    (owner == V8_OWNER_SCRIPT || v8_precedes_any_frame(walk, pc)))
