@@ -21,7 +21,8 @@ KINDS = SOURCES / "kinds.js"
 MISSING = "[missing node frames]"
 OWN = {*re.findall(r"function (\w+)\(", KINDS.read_text()), "area", "Circle", "Square"}
 # The flags for each tier, and the intrinsic that compiles a function in it.
-TIERS = {
+TIERS: dict[str, tuple[list[str], str]] = {
+    "": ([], ""),
     "interpreter": (["--no-sparkplug", "--no-maglev", "--no-turbofan"], ""),
     "baseline": (["--always-sparkplug", "--no-maglev", "--no-turbofan"], ""),
     "maglev": (["--no-turbofan"], "OptimizeMaglevOnNextCall"),
@@ -37,7 +38,7 @@ class Node:
     def kinds(self, mode: str, *flags: str, tier: str = "", seconds: float = 60) -> list[str]:
         if tier == "maglev" and self.version < 24:
             pytest.skip("this build has no Maglev")
-        tier_flags, intrinsic = TIERS.get(tier, ([], ""))
+        tier_flags, intrinsic = TIERS[tier]
         return ["env", f"TIER={intrinsic}", str(self.home / "bin/node"), "--allow-natives-syntax",
                 *tier_flags, *flags, str(KINDS), mode, str(seconds)]
 
@@ -51,7 +52,8 @@ def node(request: pytest.FixtureRequest) -> Node:
     return node_of(request.param)
 
 
-def watch(record: Recorder, command: Sequence[str], *options: str, seconds: float = 0.5) -> Recording:
+def watch(record: Recorder, command: Sequence[str], *options: str,
+          seconds: float = 0.5) -> Recording:
     """Records the steady state. Names are read from the process, so it outlives the recording."""
     with running(command, stdout=subprocess.PIPE) as target:
         assert target.stdout and target.stdout.readline() == "ready\n"
@@ -78,11 +80,11 @@ def check(recording: Recording, truth: str, leaf: str, least: int = 30) -> Seque
 @pytest.mark.parametrize("attach", [False, True])
 def test_inlined_chain(attach: bool, record: Recorder, tmp_path: Path) -> None:
     case = Case(SOURCES / "node_chain.js", tmp_path)
-    command = [node_of(24 if attach else 22).home / "bin/node", *case.command(3)[1:]]
+    command = [str(node_of(24 if attach else 22).home / "bin/node"), *case.command(3)[1:]]
     case.judge((record.attached if attach else record.launched)(command).stacks)
 
 
-@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("tier", filter(None, TIERS))
 def test_no_caller_is_lost_in_prologues_and_builtins(node: Node, tier: str,
                                                      record: Recorder) -> None:
     flags = ["--no-turbo-inlining", "--no-maglev-inlining"]
@@ -94,10 +96,11 @@ def test_no_caller_is_lost_in_prologues_and_builtins(node: Node, tier: str,
 
 
 def line_of(comment: str) -> int:
-    return 1 + [line.endswith(f"// {comment}") for line in KINDS.read_text().split("\n")].index(True)
+    text = KINDS.read_text()
+    return 1 + text.count("\n", 0, text.index(f"// {comment}\n"))
 
 
-@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("tier", filter(None, TIERS))
 def test_callers_have_the_lines_of_their_calls(node: Node, tier: str, record: Recorder) -> None:
     recording = watch(record, node.kinds("lines", tier=tier))
     stacks = parse_folded(unspool("report", recording.profile, "--format", "folded",
@@ -120,16 +123,16 @@ def test_deoptimised_frames_keep_their_inlined_functions(node: Node, tier: str,
 
 
 def test_1024_frames(record: Recorder) -> None:
-    reached = check(watch(record, node_of(24).kinds("deep"), "-F", "499"), "deep(;descend)*(;burn)?",
-                    "burn")
+    reached = check(watch(record, node_of(24).kinds("deep"), "-F", "499", seconds=1),
+                    "deep(;descend)*(;burn)?", "burn")
     assert {own(stack).count("descend") for stack in reached} == {1101}
 
 
 def test_an_addon_lies_between_javascript_frames(record: Recorder, tmp_path: Path) -> None:
     node = node_of(22)
     addon = tmp_path / "kinds.node"
-    subprocess.run(f"{CC} -shared -fPIC -I{node.home}/include/node -o {addon} "
-                   f"{SOURCES}/kinds_addon.c", shell=True, check=True)
+    subprocess.run(f"{CC} -shared -fPIC -o {addon} {SOURCES}/kinds_addon.c", shell=True,
+                   check=True)
     reached = check(watch(record, [*node.kinds("addons"), str(addon)]),
                     "addons(;up(;burn)?)?", "burn")
     assert_share(reached, 1, lambda s: s.holds("addons", "...", "down", "in_between",
@@ -167,7 +170,8 @@ def test_names_that_are_wide_inferred_or_absent(node: Node, record: Recorder) ->
 
 def test_hottest_functions_agree_with_cpu_prof(record: Recorder, tmp_path: Path) -> None:
     recording = record.launched(node_of(22).kinds(
-        "shares", "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs", seconds=2.5))
+        "shares", "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs",
+        seconds=2.5))
     theirs: Counter[str] = Counter()
     ours: Counter[str] = Counter()
     for call in json.loads((tmp_path / "theirs").read_text())["nodes"]:

@@ -47,14 +47,13 @@ WALK_FUNCTION int v8_returns_at(struct walk *walk, uint64_t address)
 {
 	WALK_REQUIRE(walk);
 	V8_WORK(walk)->sp = address + 8;
-	V8_WORK(walk)->pc = v8_stack_word(walk, address);
+	V8_WORK(walk)->pc = walk_peek(walk, address) == WALK_GOING ? walk->value : 0;
 	return walk_follows_call(walk, V8_WORK(walk)->pc) > 0;
 }
 
 /* The same, where the word may as well be a pointer to data that only looks like a call. */
-WALK_FUNCTION int v8_returns_to_v8_at(struct walk *walk, uint64_t address)
+static ALWAYS_INLINE bool v8_returns_to_v8_at(struct walk *walk, uint64_t address)
 {
-	WALK_REQUIRE(walk);
 	return v8_returns_at(walk, address) &&
 	       walk_search(walk, V8_WORK(walk)->pc - 1) >> PACKED_RUNTIME_SHIFT == RUNTIME_v8 + 1;
 }
@@ -80,13 +79,11 @@ static ALWAYS_INLINE uint64_t v8_drops_arguments(uint64_t code)
  *
  *   mov %rbp, %rsp; pop %rbp; [cmp $N, COUNT; jg 1f; ret $BYTES]; 1: pop R; lea; push R; ret
  */
-WALK_FUNCTION int v8_try_epilogue(struct walk *walk, uint64_t pc, uint64_t sp)
+static ALWAYS_INLINE int v8_try_epilogue(struct walk *walk, uint64_t pc, uint64_t sp)
 {
-	uint64_t here, number;
+	uint64_t here = v8_code_word(walk, pc);
+	uint64_t number = v8_pushed_for_return(here) | v8_drops_arguments(here);
 
-	WALK_REQUIRE(walk);
-	here = v8_code_word(walk, pc);
-	number = v8_pushed_for_return(here) | v8_drops_arguments(here);
 	if (number) {
 		V8_WORK(walk)->sp = sp;
 		V8_WORK(walk)->pc = walk_register(walk, number - 1) == WALK_GOING ? walk->value : 0;
@@ -162,18 +159,14 @@ WALK_FUNCTION int v8_precedes_any_frame(struct walk *walk, uint64_t pc)
 }
 
 /* Baseline code calls a built-in to make its frame. Until that has, rbp is still the caller's. */
-WALK_FUNCTION int v8_skip_unmade_frame(struct walk *walk)
+static ALWAYS_INLINE void v8_skip_unmade_frame(struct walk *walk)
 {
-	uint64_t pc, sp;
+	uint64_t pc = V8_WORK(walk)->pc, sp = V8_WORK(walk)->sp;
 
-	WALK_REQUIRE(walk);
-	pc = V8_WORK(walk)->pc;
-	sp = V8_WORK(walk)->sp;
 	if (pc % V8_CODE_ALIGNMENT != V8_BASELINE_PROLOGUE_BYTES ||
 	    !v8_is_baseline_prologue(v8_code_word(walk, pc - V8_BASELINE_PROLOGUE_BYTES)) ||
 	    v8_returns_to_v8_at(walk, sp))
-		return true;
+		return;
 	V8_WORK(walk)->pc = pc;
 	V8_WORK(walk)->sp = sp;
-	return false;
 }
