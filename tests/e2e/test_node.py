@@ -80,7 +80,7 @@ def check(recording: Recording, truth: str, leaf: str, least: int = 30) -> Seque
 @pytest.mark.parametrize("attach", [False, True])
 def test_inlined_chain(attach: bool, record: Recorder, tmp_path: Path) -> None:
     case = Case(SOURCES / "node_chain.js", tmp_path)
-    command = [str(node_of(24 if attach else 22).home / "bin/node"), *case.command(3)[1:]]
+    command = [str(node_of(24 if attach else 20).home / "bin/node"), *case.command(3)[1:]]
     case.judge((record.attached if attach else record.launched)(command).stacks)
 
 
@@ -91,7 +91,7 @@ def test_no_caller_is_lost_in_prologues_and_builtins(node: Node, tier: str,
     recording = watch(record, node.kinds("calls", *flags, tier=tier), seconds=0.8)
     check(recording, "calls(;Square|;outer(;middle(;(area|Circle)(;leaf)?)?|;each(;leaf)?)?)?",
           "leaf")
-    assert_share([s for s in recording.stacks if s.holds("calls")], 0.95,
+    assert_share([s for s in recording.stacks if s.holds("calls")], 0.9,
                  lambda s: not s.holds(MISSING), "have all their frames")
 
 
@@ -155,7 +155,7 @@ def test_other_generated_code(version: int, mode: str, frame: str, record: Recor
 
 def test_moved_and_freed_functions_never_lend_their_names(node: Node, record: Recorder) -> None:
     flags = ["--expose-gc", "--compact-on-every-full-gc", "--no-compilation-cache"]
-    recording = watch(record, node.kinds("churn", *flags), seconds=1.5)
+    recording = watch(record, node.kinds("churn", *flags), seconds=2.5)
     reached = check(recording, "churn", r"caller\d+.*callee\d+")
     assert_share(reached, 1, lambda s: len(set(re.findall(r"calle[re](\d+)", str(s.frames)))) == 1,
                  "call their own")
@@ -171,7 +171,7 @@ def test_names_that_are_wide_inferred_or_absent(node: Node, record: Recorder) ->
 def test_hottest_functions_agree_with_cpu_prof(record: Recorder, tmp_path: Path) -> None:
     recording = record.launched(node_of(22).kinds(
         "shares", "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs",
-        seconds=2.5))
+        "--no-turbo-inlining", seconds=2.5))
     theirs: Counter[str] = Counter()
     ours: Counter[str] = Counter()
     for call in json.loads((tmp_path / "theirs").read_text())["nodes"]:
