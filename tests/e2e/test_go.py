@@ -105,11 +105,13 @@ def test_inlined_calls_have_their_lines(record: Recorder, go: Toolchain) -> None
 
 def test_systemstack_leads_back_to_its_goroutine(record: Recorder, go: Toolchain) -> None:
     recording = record.launched([go.kinds, "allocate", 0.5], *FAST)
-    check(recording, "runtime.(*mheap).alloc;runtime.systemstack;runtime.(*mheap).alloc.func1",
-          least=1)
+    check(recording)
     assert count(recording, "runtime.goexit;...;runtime.gcBgMarkWorker;runtime.systemstack") > 2
-    crossed = [s for s in recording.stacks if s.whole and s.holds("runtime.systemstack")]
-    assert {stack.frames[0] for stack in crossed} == {"runtime.goexit"}
+    # Called on the thread's own stack, systemstack jumps to its function, and leaves no frame.
+    assert_share([s for s in recording.stacks
+                  if s.whole and s.holds("runtime.systemstack;runtime.(*mheap).alloc.func1")], 1,
+                 lambda s: s.holds("runtime.goexit;...;runtime.(*mheap).alloc;runtime.systemstack"),
+                 "come from a goroutine's allocation")
 
 
 def test_morestack_leads_back_to_the_function_that_grows(record: Recorder, go: Toolchain) -> None:
@@ -160,7 +162,8 @@ def test_vfork(record: Recorder, go: Toolchain) -> None:
     ("brief", f"{MAIN};main.brief;main._Cfunc_c_burn"),
     ("callback", f"runtime.goexit;...;main.caller;{CALL};...;{CALLBACK};{CALL};...;{CALLBACK};"
                  "main.burn"),
-    ("thread", f"start_thread;c_thread;{CALLBACK};main.burn")], ids=lambda text: text[:8])
+    ("thread", f"start_thread;c_thread;{CALLBACK};main.burn")],
+    ids=["call", "brief", "callback", "thread"])
 def test_cgo(record: Recorder, go: Toolchain, mode: str, chain: str) -> None:
     check(record.launched([go.build("cgo"), mode, 0.25], *FAST), chain)
 
