@@ -29,6 +29,16 @@ bool mapped_file_has_changed(const struct mapped_file *file)
 	return file->fd >= 0 && file_has_changed(file->fd, file->version);
 }
 
+/* Even if it now holds the same bytes, it may have held others when a new mapping was made. */
+static bool may_have_been_rewritten(const struct mapped_file *file)
+{
+	struct stat status;
+
+	return mapped_file_has_changed(file) ||
+	       (file->fd >= 0 && !fstat(file->fd, &status) && status.st_nlink &&
+		nanoseconds_of(status.st_ctim) != file->version.changed);
+}
+
 struct error *file_set_get(struct file_set *set, const struct map_report *report,
 			   struct mapped_file **file)
 {
@@ -38,7 +48,7 @@ struct error *file_set_get(struct file_set *set, const struct map_report *report
 
 	/* `cp` writes a new program into the old inode. */
 	if (!known || memcmp(&known->identity, &report->identity, sizeof known->identity) != 0 ||
-	    strcmp(known->path, report->path) != 0 || mapped_file_has_changed(known) ||
+	    strcmp(known->path, report->path) != 0 || may_have_been_rewritten(known) ||
 	    (known->image && image_has_changed(known->image))) {
 		AUTO_FREE struct mapped_file *fresh = calloc(1, sizeof *fresh + path_size);
 
@@ -106,8 +116,13 @@ static struct error *open_image(struct file_set *set, struct mapped_file *file,
 	error = elf_file_create(fcntl(fd, F_DUPFD_CLOEXEC, 0), file->path, &elf);
 	if (!error) {
 		TRY(image_set_add(&set->images, elf, locate_foreign_root(where), &file->image));
-		file->fd = take_fd(&fd);
-		return NULL;
+		error = locate_confirm(where, fd);
+		file->is_too_new = error;
+		if (error)
+			TAKE(file->image)->users--;
+		else
+			file->fd = take_fd(&fd);
+		return error_prefix(error, "cannot read a mapped file");
 	}
 	file->is_not_elf = error->code == ENOEXEC;
 	file->is_damaged = !file->is_not_elf;

@@ -124,22 +124,32 @@ static bool is_still_mapped(const struct search *search)
  * `cp` keeps the inode, and `cp -p` sets the modification time back, so only the change time tells.
  * That also moves when a file is unlinked, and it can be a tick behind the clock.
  */
-static bool may_be_newer(const struct search *search)
+static int64_t age_when_run(const struct locate_request *request, int fd)
 {
-	uint64_t now = clock_read(CLOCK_REALTIME),
-		 ran = now - (clock_now() - search->request->time);
-	struct timespec tick = { 0 };
+	uint64_t ran = clock_read(CLOCK_REALTIME) - (clock_now() - request->time), changed;
 	struct stat status;
-	uint64_t changed;
 
-	if (fstat(search->fd, &status))
-		return false;
+	if (fstat(fd, &status))
+		return INT64_MAX;
 	changed = nanoseconds_of(status.st_nlink ? status.st_ctim : status.st_mtim);
 	/* A time in the future is from another machine's clock. */
-	if (changed > ran)
-		return changed <= clock_read(CLOCK_REALTIME);
+	return changed > clock_read(CLOCK_REALTIME) ? INT64_MAX : (int64_t)(ran - changed);
+}
+
+static bool may_be_newer(const struct search *search)
+{
+	int64_t age = age_when_run(search->request, search->fd);
+	struct timespec tick = { 0 };
+
 	clock_getres(CLOCK_REALTIME_COARSE, &tick);
-	return ran - changed < 2 * nanoseconds_of(tick) && !is_still_mapped(search);
+	return age < 0 || ((uint64_t)age < 2 * nanoseconds_of(tick) && !is_still_mapped(search));
+}
+
+struct error *locate_confirm(const struct locate_request *request, int fd)
+{
+	if (age_when_run(request, fd) >= 0)
+		return NULL;
+	return error_with_code(EAGAIN, "%s: was changed just after it ran", request->path);
 }
 
 struct error *locate_file(struct identity_probe *probe, const struct locate_request *request,

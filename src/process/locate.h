@@ -24,5 +24,8 @@ struct locate_request {
 MUST_CHECK struct error *locate_file(struct identity_probe *probe,
 				     const struct locate_request *request, int *fd);
 
+/* For after the file has been read: fails with EAGAIN if it has changed since it ran. */
+MUST_CHECK struct error *locate_confirm(const struct locate_request *request, int fd);
+
 /* The root directory of the task or its nearest live ancestor; -1 if that is our own. */
 int locate_foreign_root(const struct locate_request *request);
