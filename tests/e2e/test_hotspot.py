@@ -59,9 +59,10 @@ def own(stack: Stack) -> str:
                     if frame.startswith("Kinds"))
 
 
-def check(recording: Recording, truth: str, leaf: str, least: int = 50) -> Sequence[Stack]:
+def check(recording: Recording, truth: str, leaf: str, least: int = 50,
+          whole: float = 0.99) -> Sequence[Stack]:
     """Every stack that holds `leaf` is whole and matches `truth`. None contradicts it."""
-    assert_share([s for s in recording.stacks if s.has_user_stack], 0.99, lambda s: s.whole,
+    assert_share([s for s in recording.stacks if s.has_user_stack], whole, lambda s: s.whole,
                  "are whole")
     wrong = [s for s in recording.stacks if s.whole and own(s) and not s.holds(MISSING)
              and "<" not in own(s) and not re.fullmatch(f"main|({truth})(;running)?", own(s))]
@@ -152,7 +153,9 @@ def test_1024_frames(jdk: Jdk, flags: list[str], record: Recorder) -> None:
 def test_collectors_and_their_threads(jdk: Jdk, collector: str, record: Recorder) -> None:
     recording = record.launched(jdk.kinds("garbage", 0.8, f"-XX:+Use{collector}GC", "-Xmx256m"),
                                 "-F", 1999)
-    check(recording, "main;garbage(;allocate)?", "Kinds.allocate", 5)
+    # ZGC's barriers push registers in the middle of a method: see docs/runtimes.md.
+    check(recording, "main;garbage(;allocate)?", "Kinds.allocate", 5,
+          0.95 if collector == "Z" else 0.99)
     assert any(s.whole and re.match("GC Thread|VM Thread|[XZ]Worker", s.comm)
                for s in recording.stacks)
     assert any(s.whole and "Compiler" in s.comm for s in recording.stacks)

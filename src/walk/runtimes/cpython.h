@@ -147,13 +147,12 @@ WALK_FUNCTION int cpython_send_code(struct walk *walk, uint64_t code, uint64_t f
 	       env_send_note(walk, __builtin_offsetof(struct cpython_note, lines) + size);
 }
 
-/* Pushes the frame that is in `walk->note`. */
-WALK_FUNCTION int cpython_push(struct walk *walk)
+/* Pushes the frame that is in `walk->note`. Inline, since BPF calls nest only 8 deep. */
+static ALWAYS_INLINE int cpython_push(struct walk *walk)
 {
 	const struct cpython_layout *layout;
 	uint64_t code, instruction, copy, first, name, fingerprint, *sent;
 
-	WALK_REQUIRE(walk);
 	layout = CPYTHON(walk);
 	code = walk_field(walk, layout->frame_code, 8) &
 	       ~UINT64_C(7); /* From 3.14 on it is tagged. */
