@@ -123,7 +123,9 @@ def test_deep_stack_has_each_frame_once(recorded: Recorded) -> None:
 def test_stack_beyond_the_limit_is_cut_and_counted(recorded: Recorded) -> None:
     recording = recorded("too_deep")
     stacks = holding(recording, "burn")
-    assert_share(stacks, 1, lambda s: s.frames[:2] == ("[truncated]", "descend"), "are cut")
+    assert_share(stacks, 1, lambda s: s.truncated, "are cut")
+    # The first few are deferred, and a megabyte of stack each can be more than the ring holds.
+    assert_share(stacks, 0.99, lambda s: s.frames[1] == "descend", "keep the innermost frames")
     assert recording.stats["outcomes"]["too_deep"] >= 0.99 * total(stacks), recording.stats
     assert "more frames than a sample holds" in recording.stderr
 
