@@ -153,8 +153,9 @@ def test_a_fault_is_shown_at_its_own_line(record: Recorder, go: Toolchain) -> No
 
 
 def test_vfork(record: Recorder, go: Toolchain) -> None:
+    """Newer Go also calls vfork once to probe for pidfd, by another path under StartProcess."""
     check(record.launched([go.kinds, "spawn", 0.1], *FAST),
-          f"{MAIN};main.spawn;...;syscall.forkAndExecInChild1;syscall.rawVforkSyscall", least=5)
+          f"{MAIN};main.spawn;...;os.StartProcess;...;syscall.rawVforkSyscall", least=5)
 
 
 @pytest.mark.parametrize("mode, chain", [
