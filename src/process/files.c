@@ -7,10 +7,6 @@
 
 #include "base/hash.h"
 
-enum {
-	MOST_REPORTED = 4096
-};
-
 static uint64_t key_of(const struct file_identity *identity, const char *path)
 {
 	return hash_mix(hash_bytes(identity, sizeof *identity), hash_bytes(path, strlen(path)));
@@ -19,7 +15,6 @@ static uint64_t key_of(const struct file_identity *identity, const char *path)
 void file_set_deinit(struct file_set *set)
 {
 	map_deinit(&set->files);
-	map_deinit(&set->reported);
 	image_set_deinit(&set->images);
 	identity_probe_deinit(&set->probe);
 }
@@ -131,19 +126,6 @@ static struct error *open_image(struct file_set *set, struct mapped_file *file,
 	return error;
 }
 
-/* Another process may still lead to the file, but one warning is enough. */
-static void warn_once(struct file_set *set, const char *path, struct error *error)
-{
-	uint64_t key = hash_bytes(path, strlen(path));
-
-	if (!error || map_find(&set->reported, key) || set->reported.count >= MOST_REPORTED) {
-		error_destroy(error);
-		return;
-	}
-	error_destroy(map_put(&set->reported, key, NULL));
-	warn_of(set->images.warnings, error);
-}
-
 struct image *file_set_open(struct file_set *set, struct mapped_file *file,
 			    struct locate_request where)
 {
@@ -151,7 +133,8 @@ struct image *file_set_open(struct file_set *set, struct mapped_file *file,
 	where.path = file->path;
 	if (!file->image && !file->is_not_elf && !file->is_damaged) {
 		image_set_busy(&set->images, true);
-		warn_once(set, file->path, open_image(set, file, &where));
+		/* Another process may still lead to the file. */
+		image_set_warn_once(&set->images, file->path, open_image(set, file, &where));
 		image_set_busy(&set->images, false);
 	}
 	return file->image;

@@ -21,7 +21,6 @@ struct mapped_file {
 /* All zero but `images.warnings` is an empty set. */
 struct file_set {
 	struct map files;
-	struct map reported; /* Hashes of the paths that have had their warning. */
 	struct image_set images;
 	struct identity_probe probe;
 };

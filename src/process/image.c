@@ -117,6 +117,20 @@ void image_set_deinit(struct image_set *set)
 		retire(set, *image);
 	VECTOR_DEINIT(&set->images);
 	map_deinit(&set->by_key);
+	map_deinit(&set->reported);
+}
+
+void image_set_warn_once(struct image_set *set, const char *path, struct error *error)
+{
+	const size_t most_reported = 4096;
+	uint64_t key = hash_bytes(path, strlen(path));
+
+	if (!error || map_find(&set->reported, key) || set->reported.count >= most_reported) {
+		error_destroy(error);
+		return;
+	}
+	error_destroy(map_put(&set->reported, key, NULL));
+	warn_of(set->warnings, error);
 }
 
 struct error *image_set_add(struct image_set *set, struct elf_file *elf, int root_fd,
@@ -238,7 +252,11 @@ const struct table *image_table(struct image_set *set, struct image *image, uint
 		image->table_failed = error;
 		set->tables_built += !error;
 		set->rows_built += image->table.row_count;
-		warn_of(set->warnings, error);
+		/* A file that is overwritten again and again has an image for each time. */
+		if (image_has_changed(image))
+			image_set_warn_once(set, image->elf->name, error);
+		else
+			warn_of(set->warnings, error);
 		/* The rows took several times the table's memory. */
 		malloc_trim(0);
 	}

@@ -38,6 +38,7 @@ struct image_set {
 	VECTOR(struct image *) images;
 	struct map by_key;
 	const struct warnings *warnings;
+	struct map reported; /* Hashes of the paths that have had their warning. */
 	uint64_t copied_bytes;
 	uint64_t tables_built, rows_built;
 	/* Called before an image is freed. May be NULL. */
@@ -54,6 +55,9 @@ void image_set_deinit(struct image_set *set);
 /* Takes `elf` and `root_fd`. `*image` gains a user, and may be one that was there already. */
 MUST_CHECK struct error *image_set_add(struct image_set *set, struct elf_file *elf, int root_fd,
 				       struct image **image);
+
+/* Takes `error`, which may be NULL, and warns of it unless `path` has had such a warning. */
+void image_set_warn_once(struct image_set *set, const char *path, struct error *error);
 
 static inline void image_set_busy(const struct image_set *set, bool is_busy)
 {

@@ -76,7 +76,7 @@ def test_a_run_too_short_to_catch_never_gets_the_next_ones_names(
     script = f"for _ in $(seq 50); do for n in a b; do {put}; as/$n 0.004; done; done"
     recording = record_script(record, tmp_path, script)
     assert_own_names(recording, 0)
-    assert recording.stderr.count(str(tmp_path / "program")) <= 2
+    assert recording.stderr.count(str(tmp_path / "program")) <= 2, recording.stderr
 
 
 @build_ids
