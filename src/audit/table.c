@@ -3,6 +3,7 @@
 
 #include "audit/audit.h"
 #include "base/numbers.h"
+#include "base/plural.h"
 #include "base/text.h"
 
 enum {
@@ -39,11 +40,6 @@ static struct cell size(uint64_t bytes)
 		value /= 1024;
 	snprintf(cell.text, sizeof cell.text, "%.*f %s", unit && value < 99.95, value, units[unit]);
 	return cell;
-}
-
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
 }
 
 static void write_heading(FILE *stream)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/plural.h"
 
 /* Rounds down, so that 100.0% means all. */
 static double percent(uint64_t part, uint64_t total)
@@ -15,11 +16,6 @@ static double percent(uint64_t part, uint64_t total)
 static double seconds(uint64_t nanoseconds)
 {
 	return (double)nanoseconds / (double)SECOND;
-}
-
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
 }
 
 void summary_show_progress(const struct recorder_stats *stats, uint64_t elapsed, bool shared)

@@ -6,8 +6,10 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/plural.h"
 #include "cli/cli.h"
 #include "cli/sframe/commands.h"
+#include "cli/sframe/coverage.h"
 
 static const char help[] =
 	"Usage: unspool sframe attach FILE -o OUT [OPTION]...\n"
@@ -114,13 +116,7 @@ static void tell_figures(const struct attach_result *result)
 
 	cli_detail("%+" PRId64 " bytes (%+.2f%%)", growth,
 		   100.0 * (double)growth / (double)result->old_size);
-	if (result->cfi_bytes) {
-		/* Rounded down, so that 100% means all. */
-		uint64_t share = result->cfi_bytes_covered * 100000 / result->cfi_bytes;
-
-		cli_detail("covers %" PRIu64 " of %" PRIu64 " bytes of code with CFI (%.3f%%)",
-			   result->cfi_bytes_covered, result->cfi_bytes, (double)share / 1000);
-	}
+	tell_cfi_coverage(result->cfi_bytes_covered, result->cfi_bytes);
 	if (result->derived_bytes_covered)
 		cli_detail("covers %" PRIu64 " bytes without CFI, from the machine code",
 			   result->derived_bytes_covered);
@@ -174,8 +170,8 @@ static void tell_counts(const struct command *command)
 	size_t changed = counts[ATTACH_ADDED] + counts[ATTACH_REPLACED];
 
 	cli_note("attached SFrame version %u to %zu file%s; %zu had it already, %zu refused",
-		 command->attach.sframe.version, changed, changed == 1 ? "" : "s",
-		 counts[ATTACH_UNCHANGED], counts[ATTACH_REFUSED]);
+		 command->attach.sframe.version, changed, plural(changed), counts[ATTACH_UNCHANGED],
+		 counts[ATTACH_REFUSED]);
 	if (counts[ATTACH_REPLACED])
 		cli_detail("replaced the earlier SFrame of %zu", counts[ATTACH_REPLACED]);
 	if (counts[ATTACH_NO_UNWIND_DATA])

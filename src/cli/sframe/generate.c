@@ -7,8 +7,10 @@
 #include <sys/stat.h>
 
 #include "base/output.h"
+#include "base/plural.h"
 #include "cli/cli.h"
 #include "cli/sframe/commands.h"
+#include "cli/sframe/coverage.h"
 #include "symbols/namer.h"
 
 static const char help[] =
@@ -102,11 +104,6 @@ static struct error *parse_options(struct generate_options *options, int argc, c
 	return NULL;
 }
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static void summarise(const struct generate_options *options, const struct sframe_plan *plan)
 {
 	const struct sframe_report *report = &plan->report;
@@ -115,15 +112,7 @@ static void summarise(const struct generate_options *options, const struct sfram
 		 options->input, sframe_plan_size(plan), plan->version, plan->arch->name,
 		 plan->functions.count, plural(plan->functions.count), plan->row_count,
 		 plural(plan->row_count));
-	if (report->cfi_bytes) {
-		/* Rounded down, so that 100% means all. */
-		uint64_t share = report->cfi_bytes_covered * 100000 / report->cfi_bytes;
-
-		cli_detail("covers %" PRIu64 " of %" PRIu64 " bytes of code with CFI (%" PRIu64
-			   ".%03" PRIu64 "%%)",
-			   report->cfi_bytes_covered, report->cfi_bytes, share / 1000,
-			   share % 1000);
-	}
+	tell_cfi_coverage(report->cfi_bytes_covered, report->cfi_bytes);
 	if (report->derived_bytes_covered)
 		cli_detail("covers %" PRIu64 " byte%s without CFI, from the machine code",
 			   report->derived_bytes_covered, plural(report->derived_bytes_covered));
