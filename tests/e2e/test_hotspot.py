@@ -13,6 +13,7 @@ import pytest
 import conda
 from cases import CASES, CC, Case
 from harness import Recorder, Recording, running, unspool
+from shares import assert_shares_agree
 from stacks import Stack, assert_share, describe, name_of, parse_folded, total
 
 SOURCES = CASES / "runtimes"
@@ -217,11 +218,7 @@ def test_hottest_methods_agree_with_flight_recorder(jdk: Jdk, record: Recorder,
     ours: Counter[str] = Counter()
     for stack in recording.stacks:
         ours[own(stack).rpartition(";")[2]] += stack.count
-    names = ["heavy", "medium", "light"]
-    for name in names:
-        shares = [counts[name] / sum(counts[n] for n in names) for counts in (ours, theirs)]
-        assert shares[0] == pytest.approx(shares[1], abs=0.12), (ours, theirs)
-    assert sorted(names, key=lambda name: -ours[name]) == names
+    assert_shares_agree(ours, theirs)
 
 
 def test_without_bpf_java_frames_come_from_the_copied_stack(debian: Jdk, record: Recorder) -> None:

@@ -14,6 +14,7 @@ import pytest
 import conda
 from cases import CASES, CC, Case
 from harness import Recorder, Recording, running, unspool
+from shares import assert_shares_agree
 from stacks import Stack, assert_share, describe, name_of, parse_folded, total
 
 SOURCES = CASES / "runtimes"
@@ -178,11 +179,7 @@ def test_hottest_functions_agree_with_cpu_prof(record: Recorder, tmp_path: Path)
         theirs[call["callFrame"]["functionName"]] += call["hitCount"]
     for stack in recording.stacks:
         ours[own(stack).rpartition(";")[2]] += stack.count
-    names = ["heavy", "medium", "light"]
-    for name in names:
-        shares = [counts[name] / sum(counts[n] for n in names) for counts in (ours, theirs)]
-        assert shares[0] == pytest.approx(shares[1], abs=0.12), (ours, theirs)
-    assert sorted(names, key=lambda name: -ours[name]) == names
+    assert_shares_agree(ours, theirs)
 
 
 def test_a_stripped_library(record: Recorder, tmp_path: Path) -> None:
