@@ -114,11 +114,13 @@ static bool is_still_mapped(const struct process *process, const struct attached
 	       (!mapping->file->image || mapping->file->image == attached->image);
 }
 
+/* An image has room for one such range, so the longest is kept. */
 static void spare_analysis(struct image *image, const struct claim *claim)
 {
 	VECTOR_EACH(segment, &image->elf->segments) {
 		if (segment->type == PT_LOAD &&
-		    claim->start - segment->offset < segment->file_size) {
+		    claim->start - segment->offset < segment->file_size &&
+		    claim->end - claim->start > image->unanalysed_end - image->unanalysed_start) {
 			image->unanalysed_start = claim->start - segment->offset + segment->address;
 			image->unanalysed_end = claim->end - segment->offset + segment->address;
 		}
@@ -254,7 +256,9 @@ bool runtimes_find_code(const struct process_view *view, uint64_t address, struc
 
 	if (!code_find(view, address, &place))
 		return false;
-	if (place.image && !place.image->runtimes)
+	/* Until its runtime is attached, claimed code would pass for code that needs analysis. */
+	if (place.image && (!place.image->runtimes || runtimes_in_image(place.image, NULL) &
+							      ~runtimes_in_process(view->process)))
 		runtimes_update(view, false);
 	runtimes_claim(view->process, &probe);
 	if (probe.table == REGION_ANONYMOUS) {
