@@ -120,47 +120,74 @@ static struct error *read_constants(const struct elf_file *elf, struct v8_releas
 #undef FIELD
 }
 
-static bool holds_interpreter(const struct elf_file *elf, uint64_t start, uint64_t end)
+/* Finds `signature` between two addresses. Gives its offset in the file, or 0. */
+static uint64_t find_bytes(const struct elf_file *elf, uint64_t start, uint64_t end,
+			   const void *signature, size_t size)
 {
-	const uint32_t signature = V8_AFTER_DISPATCH;
+	const struct elf_segment *segment = elf_segment_at(elf, start);
 	AUTO(elf_data) code = { 0 };
 	struct error *error = elf_read_address(elf, start, end - start, &code);
+	const uint8_t *found = NULL;
 
 	error_destroy(error);
-	return !error && code.size == end - start &&
-	       memmem(code.data, code.size, &signature, sizeof signature);
+	if (!error && segment && code.size == end - start)
+		found = memmem(code.data, code.size, signature, size);
+	return found ? start + (uint64_t)(found - code.data) - segment->address + segment->offset
+		     : 0;
 }
 
-/* No exported symbol leads to the built-ins, but they are one long stretch that has no FDE. */
-static struct error *find_builtins(const struct elf_file *elf, struct v8_release *release)
+static void inspect_gap(const struct elf_file *elf, uint64_t start, uint64_t end,
+			struct v8_release *release)
+{
+	/* push %rbp; mov %rsp, %rbp; push $0xcdcdcd; push %rbx */
+	static const uint8_t scanner[] = {
+		0x55, 0x48, 0x89, 0xe5, 0x68, 0xcd, 0xcd, 0xcd, 0, 0x53
+	};
+	const struct elf_segment *segment = elf_segment_at(elf, start);
+	const uint32_t interpreter = V8_AFTER_DISPATCH;
+
+	if (!release->stack_scanner)
+		release->stack_scanner = find_bytes(elf, start, end, scanner, sizeof scanner);
+	if (segment && !release->builtins_end && end - start >= LEAST_BUILTIN_BYTES &&
+	    find_bytes(elf, start, end, &interpreter, sizeof interpreter)) {
+		release->builtins_start = start - segment->address + segment->offset;
+		release->builtins_end = end - segment->address + segment->offset;
+	}
+}
+
+/* No exported symbol leads to the built-ins or the stack scanner, but no FDE covers them. */
+static struct error *find_code_without_rules(const struct elf_file *elf, struct v8_release *release)
 {
 	const struct elf_segment *segment = elf_find_segment(elf, PT_GNU_EH_FRAME);
 	struct cfi_search_table table = { 0 };
 	AUTO(elf_data) header = { 0 };
-	uint64_t start = 0, fde = 0, end, next_fde, eh_frame;
+	AUTO(elf_data) fdes = { 0 };
+	uint64_t start, end = 0, fde, last_fde = 0, eh_frame = 0;
 
 	if (segment) {
 		TRY(elf_read_address(elf, segment->address, segment->file_size, &header));
 		if (!cfi_parse_header(elf_data_bytes(&header), segment->address, &eh_frame, &table))
 			table.count = 0;
 	}
-	for (uint64_t i = 0; i < table.count; i++, start = end, fde = next_fde) {
-		uint32_t size;
-
-		cfi_search_table_entry(&table, i, &end, &next_fde);
-		if (!i || end - start < LEAST_BUILTIN_BYTES || end - start > MOST_BUILTIN_BYTES ||
-		    !read_at(elf, fde + FDE_SIZE_FIELD, &size, sizeof size))
-			continue;
-		start += size;
-		segment = elf_segment_at(elf, start);
-		if (!segment || end < start + LEAST_BUILTIN_BYTES ||
-		    !holds_interpreter(elf, start, end))
-			continue;
-		release->builtins_start = start - segment->address + segment->offset;
-		release->builtins_end = end - segment->address + segment->offset;
-		return NULL;
+	for (uint64_t i = 0; i < table.count; i++) {
+		cfi_search_table_entry(&table, i, &start, &fde);
+		last_fde = MAX(last_fde, fde);
 	}
-	return error_new("V8's built-ins are not where its unwind data leaves a gap");
+	if (last_fde > eh_frame)
+		TRY(elf_read_address(elf, eh_frame, last_fde - eh_frame + FDE_SIZE_FIELD + 4,
+				     &fdes));
+	for (uint64_t i = 0; i < table.count; i++) {
+		struct reader reader = reader_of(elf_data_bytes(&fdes), ".eh_frame");
+
+		cfi_search_table_entry(&table, i, &start, &fde);
+		if (i && start - end >= V8_STACK_SCANNER_BYTES && start - end <= MOST_BUILTIN_BYTES)
+			inspect_gap(elf, end, start, release);
+		reader_seek(&reader, fde - eh_frame + FDE_SIZE_FIELD);
+		end = start + reader_u32(&reader);
+	}
+	if (!release->builtins_end)
+		return error_new("V8's built-ins are not where its unwind data leaves a gap");
+	return NULL;
 }
 
 /* Without these, baseline frames only lose their lines. */
@@ -198,7 +225,7 @@ struct error *v8_release_find(const struct elf_file *elf, struct v8_release **fo
 	if (!release->version.major)
 		return error_new("V8 %d.%d is not that of Node.js 20, 22 or 24", major, minor);
 	TRY(read_constants(elf, release));
-	TRY(find_builtins(elf, release));
+	TRY(find_code_without_rules(elf, release));
 	find_bytecode_sizes(elf, release);
 	*found = TAKE(release);
 	return NULL;

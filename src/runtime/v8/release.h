@@ -6,7 +6,8 @@
 
 enum {
 	V8_MOST_BYTECODES = 256,
-	V8_OPERAND_SCALES = 3
+	V8_OPERAND_SCALES = 3,
+	V8_STACK_SCANNER_BYTES = 33,
 };
 
 /* What the postmortem symbols leave out. Offsets are in bytes. */
@@ -23,6 +24,7 @@ struct v8_release {
 	struct v8_version version;
 	struct v8_layout layout;
 	uint64_t builtins_start, builtins_end; /* Offsets in the file. */
+	uint64_t stack_scanner;		       /* That of PushAllRegistersAndIterateStack, or 0. */
 	struct {
 		uint16_t shared, script, scope, debug_info, code, stream, bytecode, first_nonstring;
 	} types;

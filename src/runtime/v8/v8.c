@@ -35,6 +35,15 @@ static struct error *attach(void *found, const struct runtime_process *process,
 		return error_no_memory();
 	v8->release = release;
 	memcpy(instance->layout, &release->layout, sizeof release->layout);
+	/*
+	 * Every collection runs under this. Left to the analysis of machine code, it would hold up
+	 * the reader just as the closures that deferred samples point to are moved.
+	 */
+	if (release->stack_scanner)
+		instance->claims[instance->claim_count++] =
+			(struct claim){ release->stack_scanner,
+					release->stack_scanner + V8_STACK_SCANNER_BYTES,
+					.has_no_rules = true, .is_of_file = true };
 	/* Each isolate may map the built-ins again, within reach of a short call from its code. */
 	instance->claims[instance->claim_count++] =
 		(struct claim){ release->builtins_start, release->builtins_end,

@@ -84,7 +84,8 @@ static ALWAYS_INLINE int v8_identify_frame(struct walk *walk, uint64_t sp, uint6
 		return V8_OWNER_STUB;
 	/* The window holds what lies above the first word read. */
 	v8_stack_word(walk, fp - sp < V8_OFFSET_SLOT ? sp : fp - V8_OFFSET_SLOT);
-	if (!(v8_stack_word(walk, fp - V8_MARKER_SLOT) & 1))
+	/* A marker is even, and the stack scanner's filler is odd but no pointer. */
+	if (v8_stack_word(walk, fp - V8_MARKER_SLOT) % 8 != 1)
 		return V8_OWNER_STUB;
 	return v8_identify(walk, v8_stack_word(walk, fp - V8_FUNCTION_SLOT));
 }
