@@ -26,6 +26,7 @@ unit_tests = [
   'namer',
   'open',
   'plt',
+  'read_ahead',
   'usercopy',
   'native',
   'space',

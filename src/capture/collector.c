@@ -10,7 +10,7 @@ struct error *collector_init(struct collector *collector, uint64_t period,
 
 	TRY(profile_create(&collector->profile));
 	profile = collector->profile;
-	collector->locations = (struct locations){ .profile = profile, .warnings = warnings };
+	locations_init(&collector->locations, profile, warnings);
 	TRY(profile_add_value_type(profile, "samples", "count"));
 	TRY(profile_add_value_type(profile, "cpu", "nanoseconds"));
 	profile->period_type = profile->value_types.items[1];

@@ -6,6 +6,9 @@
 #include "base/hash.h"
 #include "names/location.h"
 
+/* For the namers that are made ahead: libc's with its DWARF, and a few lesser ones. */
+#define READ_AHEAD_BYTES (14 << 20)
+
 enum mark {
 	SEEN = 1,
 	CALL_CHECKED = 2,
@@ -14,22 +17,42 @@ enum mark {
 
 struct image_locations {
 	struct location_list unnamed;
-	struct namer *live_namer;
+	struct namer_job job;
 	uint32_t mappings[]; /* For each segment: the profile's, or 0. */
 };
 
-void locations_deinit(struct locations *locations)
+void locations_init(struct locations *locations, struct profile *profile,
+		    const struct warnings *warnings)
 {
-	VECTOR_DEINIT(&locations->marks);
-	VECTOR_DEINIT(&locations->unnamed_in_kernel.ids);
-	namer_destroy(TAKE(locations->kernel_namer));
+	*locations = (struct locations){
+		.profile = profile,
+		.warnings = warnings,
+		.kernel_job = { .warnings = warnings, .kallsyms_path = "/proc/kallsyms" },
+		.file_worker.room = READ_AHEAD_BYTES,
+	};
 }
 
-void locations_forget_image(struct image *image)
+void locations_deinit(struct locations *locations)
+{
+	namer_worker_deinit(&locations->kernel_worker);
+	namer_worker_deinit(&locations->file_worker);
+	VECTOR_DEINIT(&locations->marks);
+	VECTOR_DEINIT(&locations->unnamed_in_kernel.ids);
+	namer_job_reset(&locations->kernel_job);
+}
+
+static void drop_namer(struct locations *locations, struct image *image)
+{
+	namer_worker_stop(&locations->file_worker);
+	locations->file_worker.room += image->locations->job.size;
+	namer_job_reset(&image->locations->job);
+}
+
+void locations_forget_image(struct locations *locations, struct image *image)
 {
 	if (image->locations) {
 		VECTOR_DEINIT(&image->locations->unnamed.ids);
-		namer_destroy(image->locations->live_namer);
+		drop_namer(locations, image);
 	}
 	free(TAKE(image->locations));
 }
@@ -82,6 +105,21 @@ struct error *locations_add_kernel(struct locations *locations, uint64_t address
 		   id);
 }
 
+static struct error *meet_image(const struct locations *locations, struct image *image)
+{
+	image->locations =
+		calloc(1, sizeof *image->locations + image->elf->segments.count * sizeof(uint32_t));
+	if (!image->locations)
+		return error_no_memory();
+	image->locations->job = (struct namer_job){
+		.warnings = locations->warnings,
+		.elf = image->elf,
+		.search = &image->search,
+		.reads_source = !locations->symbols_only && !locations->is_live,
+	};
+	return NULL;
+}
+
 static struct error *add_in_image(struct locations *locations, const struct code_place *place,
 				  uint64_t address, uint32_t *id)
 {
@@ -91,10 +129,7 @@ static struct error *add_in_image(struct locations *locations, const struct code
 	uint32_t *mapping;
 
 	if (!image->locations)
-		image->locations =
-			calloc(1, sizeof *image->locations + elf->segments.count * sizeof *mapping);
-	if (!image->locations)
-		return error_no_memory();
+		TRY(meet_image(locations, image));
 	mapping = &image->locations->mappings[segment - elf->segments.items];
 	if (!*mapping) {
 		struct profile_mapping text = { .start = segment->address,
@@ -200,42 +235,119 @@ static struct error *name_all(struct profile *profile, struct namer *namer,
 	return NULL;
 }
 
-struct error *locations_name_image(struct locations *locations, struct image *image)
+static bool has_unnamed(const struct image *image)
 {
-	AUTO_PTR(namer) namer = NULL;
+	return image->locations && image->locations->unnamed.ids.count;
+}
 
-	if (!image->locations || !image->locations->unnamed.ids.count)
-		return NULL;
+static struct error *name_in_image(struct locations *locations, struct image *image)
+{
+	struct namer *namer;
+
 	if (image_has_changed(image)) {
 		image->locations->unnamed.ids.count = 0;
 		return error_new(
 			"%s: was overwritten during the recording, so its frames lack names",
 			image->elf->name);
 	}
-	namer = TAKE(image->locations->live_namer);
-	if (!namer)
-		TRY(namer_create(image->elf, &image->search, locations->warnings, &namer));
-	if (!locations->symbols_only && !locations->is_live)
-		namer_read_source(namer, &image->search, locations->warnings);
+	TRY(namer_job_finish(&image->locations->job, &namer));
 	namer_set_derived_functions(namer, &image->derived_functions);
-	TRY(name_all(locations->profile, namer, &image->locations->unnamed));
+	return name_all(locations->profile, namer, &image->locations->unnamed);
+}
+
+struct error *locations_name_image(struct locations *locations, struct image *image)
+{
+	struct error *error;
+
+	if (!has_unnamed(image))
+		return NULL;
+	namer_worker_stop(&locations->file_worker);
+	error = name_in_image(locations, image);
+	if (!locations->is_live)
+		drop_namer(locations, image);
+	return error;
+}
+
+/* A job that finds no place in the list is done when its names are needed. */
+static void offer(struct namer_worker *worker, struct namer_job *job)
+{
+	if (!job->is_tried && !job->namer)
+		error_destroy(VECTOR_PUSH(&worker->jobs, job));
+}
+
+/* Returns whether this has set the reading off. */
+static bool start_kallsyms(struct locations *locations)
+{
+	struct namer_worker *worker = &locations->kernel_worker;
+
+	if (!locations->unnamed_in_kernel.ids.count || namer_worker_is_busy(worker))
+		return false;
+	offer(worker, &locations->kernel_job);
+	namer_worker_start(worker);
+	return worker->has_thread;
+}
+
+void locations_read_ahead(struct locations *locations, const struct image_set *images)
+{
 	if (locations->is_live)
-		image->locations->live_namer = TAKE(namer);
-	return NULL;
+		return;
+	locations->has_early_kallsyms |= start_kallsyms(locations);
+	if (namer_worker_is_busy(&locations->file_worker))
+		return;
+	VECTOR_EACH(image, &images->images)
+		if (has_unnamed(*image))
+			offer(&locations->file_worker, &(*image)->locations->job);
+	namer_worker_start(&locations->file_worker);
 }
 
-void locations_prepare_kernel(struct locations *locations)
+static bool is_all_in_kernel_proper(const struct locations *locations, struct namer *namer)
 {
-	if (locations->unnamed_in_kernel.ids.count && !locations->kernel_namer)
-		kernel_reader_start(&locations->kernel_reader);
+	VECTOR_EACH(id, &locations->unnamed_in_kernel.ids) {
+		struct named_frames named = { 0 };
+
+		error_destroy(namer_lookup(namer, locations->profile->locations.items[*id].address,
+					   &named));
+		if (!named.has_symbol || named.module)
+			return false;
+	}
+	return true;
 }
 
-struct error *locations_name_kernel(struct locations *locations)
+/* Modules and BPF programs come and go, so an early list serves only for the kernel proper. */
+static void drop_outdated_kallsyms(struct locations *locations)
 {
+	struct namer_job *job = &locations->kernel_job;
+
+	if (locations->has_early_kallsyms &&
+	    !(job->namer && is_all_in_kernel_proper(locations, job->namer)))
+		namer_job_reset(job);
+	locations->has_early_kallsyms = false;
+}
+
+static struct error *name_in_kernel(struct locations *locations)
+{
+	struct namer *namer;
+
+	namer_worker_stop(&locations->kernel_worker);
 	if (!locations->unnamed_in_kernel.ids.count)
 		return NULL;
-	if (!locations->kernel_namer)
-		TRY(kernel_reader_finish(&locations->kernel_reader, locations->warnings,
-					 &locations->kernel_namer));
-	return name_all(locations->profile, locations->kernel_namer, &locations->unnamed_in_kernel);
+	drop_outdated_kallsyms(locations);
+	TRY(namer_job_finish(&locations->kernel_job, &namer));
+	return name_all(locations->profile, namer, &locations->unnamed_in_kernel);
+}
+
+void locations_name_all(struct locations *locations, const struct image_set *images)
+{
+	if (!namer_worker_is_busy(&locations->kernel_worker)) {
+		drop_outdated_kallsyms(locations);
+		start_kallsyms(locations);
+	}
+	namer_worker_stop(&locations->file_worker);
+	/* The namers that are there already go first, and so make room for the others. */
+	VECTOR_EACH(image, &images->images)
+		if (has_unnamed(*image) && (*image)->locations->job.namer)
+			warn_of(locations->warnings, locations_name_image(locations, *image));
+	VECTOR_EACH(image, &images->images)
+		warn_of(locations->warnings, locations_name_image(locations, *image));
+	warn_of(locations->warnings, name_in_kernel(locations));
 }

@@ -3,7 +3,7 @@
 
 #include "process/code.h"
 #include "profile/profile.h"
-#include "symbols/kernel_reader.h"
+#include "symbols/namer_job.h"
 
 struct location_list {
 	VECTOR(uint32_t) ids;
@@ -16,11 +16,14 @@ struct locations {
 	VECTOR(uint8_t) marks; /* For each location, what has been found out about it. */
 	uint32_t kernel_mapping;
 	struct location_list unnamed_in_kernel;
-	struct namer *kernel_namer;
 	bool is_live; /* Naming is repeated, so it keeps its namers, and reads only symbols. */
-	struct kernel_reader kernel_reader;
+	struct namer_job kernel_job;
+	bool has_early_kallsyms; /* The job began while the kernel could still load code. */
+	struct namer_worker kernel_worker, file_worker;
 };
 
+void locations_init(struct locations *locations, struct profile *profile,
+		    const struct warnings *warnings);
 void locations_deinit(struct locations *locations);
 
 MUST_CHECK struct error *locations_add_kernel(struct locations *locations, uint64_t address,
@@ -35,15 +38,20 @@ MUST_CHECK struct error *locations_add_user(struct locations *locations,
 /* Whether location `id` of `image` is the last byte of a call, as every caller's must be. */
 bool locations_ends_call(struct locations *locations, const struct image *image, uint32_t id);
 
-/* Lets the kernel's symbols be read while images are named. locations_name_kernel() must follow. */
-void locations_prepare_kernel(struct locations *locations);
+/*
+ * Starts to read, on other threads, what naming the locations so far will need. It never waits, and
+ * is for calling again and again while samples come in.
+ */
+void locations_read_ahead(struct locations *locations, const struct image_set *images);
 
-/* These name the locations that are new since the last time. */
+/* Names all that is new. What goes wrong is a warning. */
+void locations_name_all(struct locations *locations, const struct image_set *images);
+
+/* Names the image's locations that are new since the last time. */
 MUST_CHECK struct error *locations_name_image(struct locations *locations, struct image *image);
-MUST_CHECK struct error *locations_name_kernel(struct locations *locations);
 
 /* Frees what is kept for an image that is going away. */
-void locations_forget_image(struct image *image);
+void locations_forget_image(struct locations *locations, struct image *image);
 
 /* For when the profile has been emptied: call the first, and the second for every image. */
 void locations_start_over(struct locations *locations);

@@ -19,6 +19,8 @@
 #define SWEEP_INTERVAL (100 * MILLISECOND)
 /* A table that was used this recently is not evicted: it would only be built again. */
 #define TABLE_GRACE SECOND
+/* Names are read ahead once the first tables, which take the most memory to build, are done. */
+#define READ_AHEAD_DELAY (500 * MILLISECOND)
 
 struct recorder {
 	struct recorder_options options;
@@ -59,7 +61,7 @@ static void retire_image(void *context, struct image *image)
 			locations_name_image(&recorder->intake.collector.locations, image));
 		set_busy(recorder, false);
 	}
-	locations_forget_image(image);
+	locations_forget_image(&recorder->intake.collector.locations, image);
 	runtimes_forget_image(image);
 	release_table(recorder, image);
 }
@@ -253,6 +255,9 @@ struct error *recorder_work(struct recorder *recorder)
 		recorder->swept_at = now;
 		process_table_sweep(&recorder->intake.processes, now - LATEST_SAMPLE);
 		evict_tables(recorder, now);
+		if (now - recorder->started_at >= READ_AHEAD_DELAY)
+			locations_read_ahead(&recorder->intake.collector.locations,
+					     &recorder->intake.processes.files.images);
 	}
 	return NULL;
 }
@@ -282,11 +287,7 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 {
 	struct collector *collector = &recorder->intake.collector;
 
-	locations_prepare_kernel(&collector->locations);
-	VECTOR_EACH(image, &recorder->intake.processes.files.images.images)
-		warn_of(recorder->options.warnings,
-			locations_name_image(&collector->locations, *image));
-	warn_of(recorder->options.warnings, locations_name_kernel(&collector->locations));
+	locations_name_all(&collector->locations, &recorder->intake.processes.files.images);
 	jit_names_settle(&collector->jit, &recorder->intake.processes);
 	if (recorder->started_at)
 		collector->profile->duration =

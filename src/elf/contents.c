@@ -135,13 +135,34 @@ static struct error *inflate_section(const struct elf_file *elf, const struct el
 	return NULL;
 }
 
+static bool is_compressed(const struct elf_section *section)
+{
+	return section->flags & SHF_COMPRESSED ||
+	       !strncmp(section->name, ".zdebug_", strlen(".zdebug_"));
+}
+
+uint64_t elf_inflated_size(const struct elf_file *elf, const struct elf_section *section)
+{
+	AUTO(elf_data) header = { 0 };
+	struct reader reader;
+	uint64_t size;
+
+	if (section->type == SHT_NOBITS)
+		return 0;
+	if (!is_compressed(section))
+		return section->size;
+	error_destroy(elf_read_range(elf, section->offset, MIN(section->size, sizeof(Elf64_Chdr)),
+				     &header));
+	reader = reader_of(elf_data_bytes(&header), section->name);
+	return read_compression_header(elf, section, &reader, &size) ? size : 0;
+}
+
 struct error *elf_read_section(const struct elf_file *elf, const struct elf_section *section,
 			       struct elf_data *data)
 {
 	if (section->type == SHT_NOBITS)
 		TRY(elf_read_range(elf, 0, 0, data));
-	else if (section->flags & SHF_COMPRESSED ||
-		 !strncmp(section->name, ".zdebug_", strlen(".zdebug_")))
+	else if (is_compressed(section))
 		TRY(inflate_section(elf, section, data));
 	else
 		TRY(elf_read_range(elf, section->offset, section->size, data));

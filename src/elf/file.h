@@ -84,6 +84,8 @@ MUST_CHECK struct error *elf_read_range(const struct elf_file *elf, uint64_t off
 /* Inflates a compressed section. One of type SHT_NOBITS is empty. */
 MUST_CHECK struct error *elf_read_section(const struct elf_file *elf,
 					  const struct elf_section *section, struct elf_data *data);
+/* The size that elf_read_section() would give, or 0 if that cannot be told. */
+uint64_t elf_inflated_size(const struct elf_file *elf, const struct elf_section *section);
 /* Reads `size` bytes at `address`, or fewer if its segment ends first. */
 MUST_CHECK struct error *elf_read_address(const struct elf_file *elf, uint64_t address,
 					  uint64_t size, struct elf_data *data);

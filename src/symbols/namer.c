@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/numbers.h"
+#include "symbols/dwarf/copy.h"
 #include "symbols/dwarf/source.h"
 #include "symbols/functions.h"
 #include "symbols/go_names.h"
@@ -78,6 +80,40 @@ void namer_read_source(struct namer *namer, const struct debug_search *search,
 		warn_of(warnings, error_prefix(source_index_create(namer->elf, debug, search,
 								   warnings, &namer->source),
 					       "inlined calls and lines are missing"));
+}
+
+static uint64_t size_of_names(const struct elf_file *elf, bool reads_source)
+{
+	/* A symbol takes 40 bytes here for its 24 in the file, and xz packs them 4 to 1. */
+	static const struct {
+		const char *name;
+		uint64_t factor;
+	} tables[] = { { ".symtab", 2 }, { ".strtab", 1 },	  { ".dynsym", 2 },
+		       { ".dynstr", 1 }, { ".gnu_debugdata", 6 }, { ".gopclntab", 1 } };
+	uint64_t size = reads_source ? dwarf_copy_size(elf) : 0;
+
+	for (size_t i = 0; i < ARRAY_COUNT(tables); i++) {
+		const struct elf_section *section = elf_find_section(elf, tables[i].name);
+
+		if (section)
+			size += tables[i].factor *
+				MIN(elf_inflated_size(elf, section), ELF_DATA_MAX);
+	}
+	return size;
+}
+
+uint64_t namer_size(const struct elf_file *elf, const struct debug_search *search,
+		    bool reads_source)
+{
+	AUTO_PTR(elf_file) debug = debug_file_find(elf, search);
+	AUTO_PTR(elf_file) shared = NULL;
+	uint64_t size = size_of_names(elf, reads_source);
+
+	if (debug)
+		size += size_of_names(debug, reads_source && !debug_file_has_dwarf(elf));
+	if (reads_source)
+		error_destroy(debug_file_find_shared(debug ?: elf, search, &shared));
+	return size + (shared ? dwarf_copy_size(shared) : 0);
 }
 
 void namer_set_form(struct namer *namer, enum demangle_form form)

@@ -45,6 +45,10 @@ DEFINE_AUTO_PTR(namer)
 void namer_read_source(struct namer *namer, const struct debug_search *search,
 		       const struct warnings *warnings);
 
+/* About how many bytes a new namer for `elf` would hold, with or without namer_read_source(). */
+uint64_t namer_size(const struct elf_file *elf, const struct debug_search *search,
+		    bool reads_source);
+
 /* A new namer gives DEMANGLE_SHORT. Inlined frames always have that form. */
 void namer_set_form(struct namer *namer, enum demangle_form form);
 

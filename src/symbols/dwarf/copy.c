@@ -116,6 +116,19 @@ struct error *dwarf_copy_open(struct dwarf_copy *copy, const struct elf_file *fi
 	return error;
 }
 
+uint64_t dwarf_copy_size(const struct elf_file *file)
+{
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < ARRAY_COUNT(wanted); i++) {
+		const struct elf_section *section = elf_find_section(file, wanted[i]);
+
+		if (section)
+			size += MIN(elf_inflated_size(file, section), ELF_DATA_MAX);
+	}
+	return size;
+}
+
 struct bytes dwarf_copy_section(const struct dwarf_copy *copy, const char *name)
 {
 	const struct headers *headers = (const struct headers *)copy->image;

@@ -21,5 +21,8 @@ MUST_CHECK struct error *dwarf_copy_open(struct dwarf_copy *copy, const struct e
 					 bool is_split);
 void dwarf_copy_deinit(struct dwarf_copy *copy);
 
+/* The bytes that a copy of `file` would hold. */
+uint64_t dwarf_copy_size(const struct elf_file *file);
+
 /* Empty if there is no such section. */
 struct bytes dwarf_copy_section(const struct dwarf_copy *copy, const char *name);
