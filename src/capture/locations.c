@@ -268,11 +268,19 @@ struct error *locations_name_image(struct locations *locations, struct image *im
 	return error;
 }
 
-/* A job that finds no place in the list is done when its names are needed. */
-static void offer(struct namer_worker *worker, struct namer_job *job)
+static bool is_open(const struct namer_job *job)
 {
-	if (!job->is_tried && !job->namer)
-		error_destroy(VECTOR_PUSH(&worker->jobs, job));
+	return !job->is_tried && !job->namer;
+}
+
+static struct error *offer_image(struct locations *locations, struct image *image)
+{
+	struct namer_job *job = &image->locations->job;
+
+	job->addresses.count = 0;
+	VECTOR_EACH(id, &image->locations->unnamed.ids)
+		TRY(VECTOR_PUSH(&job->addresses, locations->profile->locations.items[*id].address));
+	return VECTOR_PUSH(&locations->file_worker.jobs, job);
 }
 
 /* Returns whether this has set the reading off. */
@@ -280,9 +288,10 @@ static bool start_kallsyms(struct locations *locations)
 {
 	struct namer_worker *worker = &locations->kernel_worker;
 
-	if (!locations->unnamed_in_kernel.ids.count || namer_worker_is_busy(worker))
+	if (!locations->unnamed_in_kernel.ids.count || namer_worker_is_busy(worker) ||
+	    !is_open(&locations->kernel_job))
 		return false;
-	offer(worker, &locations->kernel_job);
+	error_destroy(VECTOR_PUSH(&worker->jobs, &locations->kernel_job));
 	namer_worker_start(worker);
 	return worker->has_thread;
 }
@@ -294,9 +303,10 @@ void locations_read_ahead(struct locations *locations, const struct image_set *i
 	locations->has_early_kallsyms |= start_kallsyms(locations);
 	if (namer_worker_is_busy(&locations->file_worker))
 		return;
+	/* What cannot be offered is done when its names are needed. */
 	VECTOR_EACH(image, &images->images)
-		if (has_unnamed(*image))
-			offer(&locations->file_worker, &(*image)->locations->job);
+		if (has_unnamed(*image) && is_open(&(*image)->locations->job))
+			error_destroy(offer_image(locations, *image));
 	namer_worker_start(&locations->file_worker);
 }
 

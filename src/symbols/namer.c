@@ -116,6 +116,11 @@ uint64_t namer_size(const struct elf_file *elf, const struct debug_search *searc
 	return size + (shared ? dwarf_copy_size(shared) : 0);
 }
 
+uint64_t namer_prepare(struct namer *namer, uint64_t address)
+{
+	return namer->source ? source_index_prepare(namer->source, address) : 0;
+}
+
 void namer_set_form(struct namer *namer, enum demangle_form form)
 {
 	namer->form = form;

@@ -49,6 +49,9 @@ void namer_read_source(struct namer *namer, const struct debug_search *search,
 uint64_t namer_size(const struct elf_file *elf, const struct debug_search *search,
 		    bool reads_source);
 
+/* Does the slow part of a later lookup. Returns about how many bytes the namer has grown by. */
+uint64_t namer_prepare(struct namer *namer, uint64_t address);
+
 /* A new namer gives DEMANGLE_SHORT. Inlined frames always have that form. */
 void namer_set_form(struct namer *namer, enum demangle_form form);
 

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "base/numbers.h"
+
 void namer_job_reset(struct namer_job *job)
 {
 	namer_destroy(TAKE(job->namer));
@@ -9,6 +11,7 @@ void namer_job_reset(struct namer_job *job)
 	VECTOR_EACH(warning, &job->held_warnings)
 		error_destroy(*warning);
 	VECTOR_DEINIT(&job->held_warnings);
+	VECTOR_DEINIT(&job->addresses);
 	job->is_tried = job->is_delivered = false;
 	job->size = 0;
 }
@@ -58,9 +61,12 @@ static void try_job(struct namer_worker *worker, struct namer_job *job)
 	job->is_tried = true;
 	if (size > worker->room)
 		return;
-	worker->room -= size;
-	job->size = size;
 	make_namer(job);
+	VECTOR_EACH(address, &job->addresses)
+		if (job->namer && size < worker->room && !worker->should_stop)
+			size += namer_prepare(job->namer, *address);
+	job->size = MIN(size, worker->room);
+	worker->room -= job->size;
 }
 
 static void *work(void *context)
@@ -74,6 +80,7 @@ static void *work(void *context)
 	(void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	VECTOR_EACH(job, &worker->jobs) {
 		try_job(worker, *job);
+		VECTOR_DEINIT(&(*job)->addresses);
 		if (worker->should_stop)
 			break;
 	}

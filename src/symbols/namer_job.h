@@ -16,6 +16,7 @@ struct namer_job {
 	const struct elf_file *elf;
 	const struct debug_search *search;
 	bool reads_source;
+	VECTOR(uint64_t) addresses; /* Optional: some that will be looked up. */
 
 	bool is_tried; /* A worker has done it, or found it too large. */
 	bool is_delivered;

@@ -64,26 +64,29 @@ static uint32_t sample_kernel(struct recording *recording, uint64_t address)
 	return id;
 }
 
-/* In the function `hidden` of a new stripped library, which only NAME.debug names. */
-static uint32_t sample_library(struct recording *recording, const char *name, int more_dwarf)
+static uint32_t sample_file(struct recording *recording, const char *path, uint64_t address)
 {
 	struct code_place place = { 0 };
 	struct elf_file *elf;
-	uint64_t address;
 	uint32_t id;
 
+	must(elf_file_open(path, &elf));
+	must(image_set_add(&recording->images, elf, -1, &place.image));
+	place.part.segment = elf_segment_at(elf, address);
+	must(locations_add_user(&recording->locations, NULL, &place, address, &id));
+	return id;
+}
+
+/* In the function `hidden` of a new stripped library, which only NAME.debug names. */
+static uint32_t sample_library(struct recording *recording, const char *name, int more_dwarf)
+{
 	SHELL("n=%s; echo \"static void hidden(void) {} void *$n = hidden; "
 	      "asm(\\\".pushsection .debug_addr; .zero %d; .popsection\\\");\" | "
 	      "gcc -g -shared -xc - -o whole && "
 	      "objcopy --only-keep-debug --compress-debug-sections whole $n.debug && "
 	      "objcopy --strip-all --add-gnu-debuglink=$n.debug whole $n",
 	      name, more_dwarf);
-	address = address_of("whole", "hidden");
-	must(elf_file_open(name, &elf));
-	must(image_set_add(&recording->images, elf, -1, &place.image));
-	place.part.segment = elf_segment_at(elf, address);
-	must(locations_add_user(&recording->locations, NULL, &place, address, &id));
-	return id;
+	return sample_file(recording, name, address_of("whole", "hidden"));
 }
 
 static void the_kernel_proper_is_read_once_after_its_first_frame(void **state)
@@ -147,6 +150,26 @@ static void files_are_read_ahead_only_while_they_fit(void **state)
 	assert_string_equal(name_of(&recording, first), "hidden");
 }
 
+static void the_units_of_sampled_addresses_are_read_ahead(void **state)
+{
+	AUTO(recording) recording;
+	const struct profile *profile;
+	uint32_t id;
+
+	(void)state;
+	recording_init(&recording);
+	profile = recording.locations.profile;
+	SHELL("echo 'static volatile int v; static inline void inner(void) { v = 1; } "
+	      "void outer(void) { inner(); }' > split.c && "
+	      "gcc -O2 -g -gsplit-dwarf -fcf-protection=none -c split.c && gcc -shared split.o -o "
+	      "split");
+	id = sample_file(&recording, "split", address_of("split", "outer"));
+	read_ahead(&recording);
+	SHELL("rm split.dwo");
+	assert_string_equal(name_of(&recording, id), "outer");
+	assert_int_equal(profile->locations.items[id].line_count, 2);
+}
+
 static void a_warning_waits_until_its_file_is_named(void **state)
 {
 	AUTO(recording) recording;
@@ -190,6 +213,7 @@ int main(void)
 		cmocka_unit_test(the_kernel_proper_is_read_once_after_its_first_frame),
 		cmocka_unit_test(a_module_is_named_as_it_is_at_the_end),
 		cmocka_unit_test(files_are_read_ahead_only_while_they_fit),
+		cmocka_unit_test(the_units_of_sampled_addresses_are_read_ahead),
 		cmocka_unit_test(a_warning_waits_until_its_file_is_named),
 		cmocka_unit_test(a_recording_can_end_while_names_are_being_read),
 	};

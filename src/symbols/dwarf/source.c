@@ -132,6 +132,33 @@ static struct error *read_unit(struct source_index *index, struct unit *unit)
 	return scopes_read(&unit->scopes, &unit->split->root, unit->split);
 }
 
+/* NULL if no unit holds `address`. */
+static struct unit *find_unit(const struct source_index *index, uint64_t address)
+{
+	uint32_t number = 0;
+
+	if (!spans_find(&index->spans, address, &number))
+		return NULL;
+	return &index->units.items[UINT32_MAX - number];
+}
+
+uint64_t source_index_prepare(struct source_index *index, uint64_t address)
+{
+	const uint64_t libdw_line_size = 48;
+	struct unit *unit = find_unit(index, address);
+	Dwarf_Lines *lines;
+	size_t line_count;
+
+	if (!unit || unit->is_read)
+		return 0;
+	warn_once(index, read_unit(index, unit));
+	if (dwarf_getsrclines(&unit->root, &lines, &line_count))
+		line_count = 0;
+	return line_count * libdw_line_size + unit->scopes.list.count * sizeof(struct scope) +
+	       unit->scopes.spans.list.count * sizeof(struct span) +
+	       (unit->split ? unit->split->copy.size : 0);
+}
+
 static struct error *set_file(struct source_index *index, const struct unit *unit, const char *file,
 			      struct named_frame *frame)
 {
@@ -185,12 +212,11 @@ struct error *source_index_find(struct source_index *index, uint64_t address,
 				struct frame_list *frames)
 {
 	struct named_frame frame = { .name = "" };
-	struct unit *unit;
+	struct unit *unit = find_unit(index, address);
 	uint32_t number = 0;
 
-	if (!spans_find(&index->spans, address, &number))
+	if (!unit)
 		return NULL;
-	unit = &index->units.items[UINT32_MAX - number];
 	if (!unit->is_read)
 		warn_once(index, read_unit(index, unit));
 	TRY(set_line(index, unit, address, &frame));

@@ -21,6 +21,10 @@ MUST_CHECK struct error *source_index_create(const struct elf_file *elf,
 void source_index_destroy(struct source_index *index);
 DEFINE_AUTO_PTR(source_index)
 
+/* Reads the unit that holds `address`, if that is still to do. Returns about how many bytes it
+ * took. */
+uint64_t source_index_prepare(struct source_index *index, uint64_t address);
+
 /*
  * Appends the frames at `address`, innermost first, or none. The last may have the name "". Their
  * strings last as long as the index.
