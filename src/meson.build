@@ -1,4 +1,4 @@
-source_root = include_directories('.')
+source_root = include_directories('.', '../include')
 strict = ['-Wconversion', '-Wshadow', '-Wmissing-prototypes', '-Werror']
 
 # Each has a step in walk/runtimes/NAME.h and a folder runtime/NAME/.

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 
 #include "base/capabilities.h"
+#include "capture/kernel/engine.h"
 #include "capture/probe.h"
 #include "capture/user/engine.h"
 
@@ -93,17 +94,20 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 {
 	const struct recorder_options *options = setting->options;
 	struct intake *intake = setting->intake;
+	bool needs_bpf = options->engine == ENGINE_BPF || setting->has_tracers;
 	struct error *without_bpf = NULL, *error;
 	struct user_engine_limits limits;
 
 	error = sideband_init(&intake->sideband, &intake->processes, setting->epoll_fd);
 	intake->sideband.jit = &intake->collector.jit;
-	if (error && options->engine == ENGINE_BPF && !capability_is_held(CAP_PERFMON))
+	if (error && needs_bpf && !capability_is_held(CAP_PERFMON))
 		return with_remedy(error, NULL);
 	TRY(explain_for_target(error, options->target));
+	if (setting->has_tracers && options->engine == ENGINE_USER)
+		return error_with_code(EINVAL, "the user engine has no event but " EVENT_CPU_CLOCK);
 	if (options->engine != ENGINE_USER) {
 		without_bpf = kernel_engine_create(setting, engine);
-		if (!without_bpf || options->engine == ENGINE_BPF)
+		if (!without_bpf || needs_bpf)
 			return with_remedy(without_bpf, NULL);
 	}
 	error = user_engine_create(setting, engine, &limits);

@@ -3,18 +3,13 @@
 #include "capture/managed.h"
 #include "profile/timeline.h"
 
-struct error *collector_init(struct collector *collector, uint64_t period,
-			     const struct warnings *warnings)
+struct error *collector_init(struct collector *collector, const struct warnings *warnings)
 {
 	struct profile *profile;
 
 	TRY(profile_create(&collector->profile));
 	profile = collector->profile;
 	locations_init(&collector->locations, profile, warnings);
-	TRY(profile_add_value_type(profile, "samples", "count"));
-	TRY(profile_add_value_type(profile, "cpu", "nanoseconds"));
-	profile->period_type = profile->value_types.items[1];
-	profile->period = (int64_t)period;
 	jit_names_init(&collector->jit, profile, warnings);
 	TRY(profile_add_string(profile, LABEL_PROCESS, &collector->keys.process));
 	TRY(profile_add_string(profile, LABEL_THREAD, &collector->keys.thread));
@@ -41,6 +36,37 @@ struct error *collector_keep_times(struct collector *collector, uint64_t origin)
 	return timeline_begin(collector->profile, &collector->keys.time);
 }
 
+struct error *collector_add_column(struct collector *collector, const char *name, const char *unit,
+				   uint32_t *column)
+{
+	*column = (uint32_t)collector->profile->value_types.count;
+	if (*column == MOST_COLUMNS)
+		return error_new("too many events: a profile has at most %d values", MOST_COLUMNS);
+	return profile_add_value_type(collector->profile, name, unit);
+}
+
+void collector_show_column(struct collector *collector, uint32_t column)
+{
+	struct profile *profile = collector->profile;
+
+	if (!profile->default_value_type)
+		profile->default_value_type = profile->value_types.items[column].name;
+}
+
+struct error *collector_add_clock(struct collector *collector, uint64_t period,
+				  uint32_t *first_column)
+{
+	struct profile *profile = collector->profile;
+	uint32_t time;
+
+	TRY(collector_add_column(collector, "samples", "count", first_column));
+	TRY(collector_add_column(collector, "cpu", "nanoseconds", &time));
+	profile->period_type = profile->value_types.items[time];
+	profile->period = collector->tick[time] = (int64_t)period;
+	collector->tick[*first_column] = 1;
+	return NULL;
+}
+
 static void cut(struct walk_result *walk, size_t count, enum outcome outcome)
 {
 	walk->count = count;
@@ -58,6 +84,7 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 		uint32_t id;
 
 		if (walk->frames[i] & FRAME_IS_MANAGED) {
+			collector->may_change = true;
 			if (managed_words(walk->frames[i]) <= walk->count - i)
 				TRY(managed_add_frame(collector->profile, view, &walk->frames[i],
 						      &collector->stack,
@@ -70,6 +97,7 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 			cut(walk, i, OUTCOME_NO_MAPPING);
 			break;
 		}
+		collector->may_change |= !place.image;
 		TRY(locations_add_user(&collector->locations, view->process, &place, address, &id));
 		if (!place.image && place.mapping && mapping_is_anonymous_code(place.mapping))
 			TRY(jit_names_claim(&collector->jit, view, address, &id));
@@ -141,15 +169,14 @@ static struct error *add_labels(struct collector *collector, const struct proces
 	return profile_add_labels(profile, set.labels, set.count, id);
 }
 
-struct error *collector_add(struct collector *collector, const struct process_view *view,
-			    const struct sample *sample, struct walk_result *walk)
+static struct error *add_stack(struct collector *collector, const struct process_view *view,
+			       const struct sample *sample, struct walk_result *walk,
+			       uint32_t *stack)
 {
 	struct profile *profile = collector->profile;
-	const int64_t values[] = { 1, profile->period };
-	uint32_t id, stack = 0, labels;
+	uint32_t id;
 
 	collector->stack.ids.count = 0;
-	collector->lacks_managed = false;
 	for (size_t i = 0; i < sample->kernel_count; i++) {
 		TRY(locations_add_kernel(&collector->locations, sample->kernel_frames[i] - (i > 0),
 					 &id));
@@ -161,8 +188,42 @@ struct error *collector_add(struct collector *collector, const struct process_vi
 		TRY(profile_add_truncation(profile, &id));
 		TRY(VECTOR_PUSH(&collector->stack.ids, id));
 	}
+	*stack = 0;
 	for (size_t i = collector->stack.ids.count; i-- > 0;)
-		TRY(profile_add_stack(profile, stack, collector->stack.ids.items[i], &stack));
-	TRY(add_labels(collector, view, sample, walk->outcome, &labels));
-	return profile_add_sample(profile, stack, labels, values);
+		TRY(profile_add_stack(profile, *stack, collector->stack.ids.items[i], stack));
+	return NULL;
+}
+
+struct error *collector_add(struct collector *collector, const struct process_view *view,
+			    const struct sample *sample, struct walk_result *walk,
+			    struct profile_sample *stack)
+{
+	struct cached_stack *cached = NULL;
+
+	collector->lacks_managed = collector->may_change = false;
+	if (sample->tracer && view->process && walk->outcome == OUTCOME_WHOLE)
+		cached = stack_cache_find(&collector->recent, view->process, sample, walk);
+	if (cached && cached->stack) {
+		stack->stack = cached->stack;
+	} else {
+		TRY(add_stack(collector, view, sample, walk, &stack->stack));
+		if (cached && !collector->may_change && walk->outcome == OUTCOME_WHOLE)
+			cached->stack = stack->stack;
+	}
+	return add_labels(collector, view, sample, walk->outcome, &stack->labels);
+}
+
+struct error *collector_count(struct collector *collector, struct profile_sample stack,
+			      uint32_t column, const int64_t *values, size_t count)
+{
+	int64_t row[MOST_COLUMNS];
+
+	memset(row, 0, collector->profile->value_types.count * sizeof *row);
+	memcpy(&row[column], values, count * sizeof *row);
+	return profile_add_sample(collector->profile, stack.stack, stack.labels, row);
+}
+
+struct error *collector_count_tick(struct collector *collector, struct profile_sample stack)
+{
+	return profile_add_sample(collector->profile, stack.stack, stack.labels, collector->tick);
 }

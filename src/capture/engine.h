@@ -7,9 +7,10 @@
 struct engine_setting {
 	const struct recorder_options *options;
 	struct intake *intake;
-	int epoll_fd;  /* For whatever should wake the recorder. */
-	int cgroup_fd; /* For TARGET_CGROUP. */
-	uint64_t period;
+	int epoll_fd;	 /* For whatever should wake the recorder. */
+	int cgroup_fd;	 /* For TARGET_CGROUP. */
+	uint64_t period; /* Of the CPU clock; 0 if only tracers take stacks. */
+	bool has_tracers;
 };
 
 /* Each engine's own struct begins with this. */
@@ -56,7 +57,3 @@ static inline bool engine_samples_cpu(const struct engine_setting *setting, size
 			return true;
 	return !setting->options->cpu_count;
 }
-
-/* Walks in the kernel, with BPF. */
-MUST_CHECK struct error *kernel_engine_create(const struct engine_setting *setting,
-					      struct engine **engine);

@@ -139,19 +139,21 @@ static char *find_launched_library(const struct elf_file *elf)
 	return find_in(places, (const char *)name.data, R_OK);
 }
 
-unsigned foresee_command(struct image_set *images, const char *command)
+unsigned foresee_command(struct image_set *images, const char *command, bool is_urgent)
 {
 	static const char *const in_every_stack[] = { LIBC, "ld-linux-x86-64.so.2" };
 	AUTO_FREE char *path = find_program(command);
 	struct image *program = open_image(images, path);
 	unsigned runtimes = try_image(images, program);
 
+	if (is_urgent)
+		build_table(images, open_image(images, path));
 	if (program && !runtimes) {
 		AUTO_FREE char *library = find_launched_library(program->elf);
 
 		runtimes = try_image(images, open_image(images, library));
 	}
-	for (size_t i = 0; runtimes && i < ARRAY_COUNT(in_every_stack); i++) {
+	for (size_t i = 0; (runtimes || is_urgent) && i < ARRAY_COUNT(in_every_stack); i++) {
 		AUTO_FREE char *library = realpath(own_library(in_every_stack[i]) ?: "", NULL);
 
 		build_table(images, open_image(images, library));
@@ -159,7 +161,7 @@ unsigned foresee_command(struct image_set *images, const char *command)
 	return runtimes;
 }
 
-unsigned foresee_process(const struct process_view *view)
+unsigned foresee_process(const struct process_view *view, bool is_urgent)
 {
 	struct image_set *images = &view->table->files.images;
 	unsigned runtimes;
@@ -167,10 +169,11 @@ unsigned foresee_process(const struct process_view *view)
 	runtimes_update(view, true);
 	runtimes = runtimes_in_process(view->process);
 	VECTOR_EACH(mapping, &view->process->space.mappings) {
-		struct image *image = runtimes && mapping->file ? mapping->file->image : NULL;
+		struct image *image = mapping->file ? mapping->file->image : NULL;
+		bool is_libc = image && !strcmp(basename(mapping->file->path), LIBC);
 
-		if (image && (runtimes_in_image(image, images->warnings) ||
-			      !strcmp(basename(mapping->file->path), LIBC)))
+		if (is_libc ? runtimes || is_urgent
+			    : image && runtimes && runtimes_in_image(image, images->warnings))
 			build_table(images, image);
 	}
 	return runtimes;

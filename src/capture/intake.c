@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/managed.h"
+#include "capture/tracer.h"
 #include "runtime/instances.h"
 
 /* Code that mremap has moved comes with no record. Look for it, but not on every sample. */
@@ -157,6 +158,8 @@ struct error *intake_sample(struct intake *intake, const struct sample *sample,
 				     .time = sample->time };
 	struct walk_result result = { (enum outcome)sample->status, sample->frames, sample->count,
 				      sample->sources };
+	struct profile_sample stack;
+	struct tracer *tracer;
 
 	*walked = NULL;
 	TRY(sideband_advance(&intake->sideband, sample->time));
@@ -172,8 +175,11 @@ struct error *intake_sample(struct intake *intake, const struct sample *sample,
 	}
 	if (view.process)
 		TRY(managed_take_notes(view.process, sample->notes));
-	TRY(collector_add(&intake->collector, &view, sample, &result));
+	TRY(collector_add(&intake->collector, &view, sample, &result, &stack));
 	count_sample(&intake->stats, sample, &result);
 	intake->stats.missing_managed += intake->collector.lacks_managed;
-	return NULL;
+	if (!sample->tracer)
+		return collector_count_tick(&intake->collector, stack);
+	tracer = intake_tracer(intake, sample->tracer);
+	return tracer->methods->take_stack(tracer, sample, stack);
 }

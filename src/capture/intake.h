@@ -11,7 +11,13 @@ struct intake {
 	struct collector collector;
 	struct walker *walker;
 	struct recorder_stats stats;
+	VECTOR(struct tracer *) tracers;
 };
+
+static inline struct tracer *intake_tracer(const struct intake *intake, uint32_t number)
+{
+	return intake->tracers.items[number - 1];
+}
 
 /*
  * `*process` is the one whose tables the walk needed, or NULL. It lasts until the next sweep of the

@@ -7,13 +7,18 @@ multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout
 bpf_arguments = [
   '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-ffreestanding', '-D__TARGET_ARCH_x86',
   '-I' + meson.project_source_root() / 'src', '-I' + meson.project_build_root() / 'src',
+  '-I' + meson.project_source_root() / 'include',
   '-idirafter', libbpf.get_variable(pkgconfig: 'includedir'),
   '-idirafter', '/usr/include' / multiarch,
   '-fdebug-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.',
   '-Wall', '-Wextra', '-Wconversion', '-Werror',
 ]
 
-bpf_objects = {'sampler': ['bpf/sampler.bpf.c', []]}
+bpf_objects = {
+  'probe_program': ['bpf/probe.bpf.c', []],
+  'sampler': ['bpf/sampler.bpf.c', []],
+}
+subdir('tracers')
 runtime_skeletons = ''
 foreach runtime : runtimes
   bpf_objects += {runtime + '_program': ['bpf/runtime.bpf.c', [
@@ -47,6 +52,7 @@ sources += files(
   'jit_names.c',
   'jit_source.c',
   'kernel/engine.c',
+  'kernel/objects.c',
   'kernel/pace.c',
   'kernel/programs.c',
   'kernel/records.c',
@@ -55,13 +61,16 @@ sources += files(
   'kernel/spaces.c',
   'kernel/tables.c',
   'kernel/usercopy.c',
+  'kernel/walkers.c',
   'locations.c',
   'managed.c',
   'probe.c',
   'recorder.c',
   'renew.c',
   'sideband.c',
+  'stack_cache.c',
   'stand_in.c',
+  'tracer.c',
   'user/backlog.c',
   'user/engine.c',
   'user/events.c',

@@ -11,6 +11,7 @@
 #include "capture/foresee.h"
 #include "capture/renew.h"
 #include "capture/stand_in.h"
+#include "capture/tracer.h"
 #include "process/namespaces.h"
 #include "runtime/instances.h"
 
@@ -113,12 +114,67 @@ static struct error *explain_for_cgroup(const struct recorder *recorder, struct 
 				       : "not active in it");
 }
 
+static void choose_events(struct engine_setting *setting)
+{
+	const struct event_options *events = &setting->options->events;
+	bool needs_clock = !events->count && !events->has_own_tracer;
+
+	setting->has_tracers = events->has_own_tracer;
+	for (size_t i = 0; i < events->count; i++) {
+		needs_clock |= event_needs_cpu_clock(events->names[i]);
+		setting->has_tracers |= strcmp(events->names[i], EVENT_CPU_CLOCK) != 0;
+	}
+	setting->period = needs_clock ? SECOND / setting->options->frequency : 0;
+}
+
+struct error *recorder_add_tracer(struct recorder *recorder, struct tracer *tracer)
+{
+	struct error *error = VECTOR_PUSH(&recorder->intake.tracers, tracer);
+
+	if (error) {
+		free(tracer);
+		return error;
+	}
+	tracer->engine = recorder->engine;
+	tracer->number = (uint32_t)recorder->intake.tracers.count;
+	return engine_explain_refusal(tracer->methods->set_up(tracer));
+}
+
+static struct error *add_events(struct recorder *recorder)
+{
+	const struct event_options *events = &recorder->options.events;
+	struct collector *collector = &recorder->intake.collector;
+	uint32_t clock_column = 0;
+
+	if (recorder->engine->setting.period)
+		TRY(collector_add_clock(collector, recorder->engine->setting.period,
+					&clock_column));
+	for (size_t i = 0; i < events->count; i++) {
+		const struct tracer_type *type;
+		struct tracer *tracer;
+
+		TRY(tracer_type_of(events->names[i], &type));
+		if (!type) {
+			if (events->count > 1)
+				collector_show_column(collector, clock_column);
+			continue;
+		}
+		tracer = calloc(1, type->size);
+		if (!tracer)
+			return error_no_memory();
+		*tracer = (struct tracer){ type->methods, .event = events->names[i] };
+		TRY(error_prefix(recorder_add_tracer(recorder, tracer), "%s", events->names[i]));
+	}
+	return NULL;
+}
+
 static struct error *set_up(struct recorder *recorder)
 {
 	const struct recorder_options *options = &recorder->options;
 	struct intake *intake = &recorder->intake;
-	struct engine_setting setting = { options, intake, .period = SECOND / options->frequency };
+	struct engine_setting setting = { options, .intake = intake };
 
+	choose_events(&setting);
 	TRY(use_own_proc());
 	TRY(check_cpus(options));
 	if (options->target == TARGET_CGROUP)
@@ -137,16 +193,18 @@ static struct error *set_up(struct recorder *recorder)
 		return error_errno(errno, "cannot create an epoll descriptor");
 	setting.cgroup_fd = recorder->cgroup_fd;
 	TRY(walker_create(&intake->walker));
-	TRY(collector_init(&intake->collector, setting.period, options->warnings));
+	TRY(collector_init(&intake->collector, options->warnings));
 	intake->collector.locations.symbols_only = options->symbols_only;
 	intake->collector.locations.is_live = options->is_live;
-	recorder->lasting_strings = intern_count(&intake->collector.profile->strings);
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	if (options->command && recorder->engine->methods->prepare)
 		recorder->engine->methods->prepare(
-			recorder->engine,
-			foresee_command(&intake->processes.files.images, options->command));
-	return engine_explain_refusal(attach_to_target(recorder->engine));
+			recorder->engine, foresee_command(&intake->processes.files.images,
+							  options->command, setting.has_tracers));
+	TRY(engine_explain_refusal(attach_to_target(recorder->engine)));
+	TRY(add_events(recorder));
+	recorder->lasting_strings = intern_count(&intake->collector.profile->strings);
+	return NULL;
 }
 
 struct error *recorder_create(const struct recorder_options *options, struct recorder **recorder)
@@ -170,6 +228,9 @@ void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		tracer_destroy(*tracer);
+	VECTOR_DEINIT(&recorder->intake.tracers);
 	if (recorder->engine)
 		recorder->engine->methods->destroy(recorder->engine);
 	recorder->engine = NULL;
@@ -196,8 +257,9 @@ static void prepare_runtimes(struct recorder *recorder)
 					     clock_now() };
 
 		if (recorder->engine->methods->prepare)
-			recorder->engine->methods->prepare(recorder->engine,
-							   foresee_process(&view));
+			recorder->engine->methods->prepare(
+				recorder->engine,
+				foresee_process(&view, recorder->engine->setting.has_tracers));
 		else
 			runtimes_update(&view, true);
 	}
@@ -210,6 +272,10 @@ struct error *recorder_start(struct recorder *recorder)
 	recorder->started_at = clock_now();
 	if (recorder->options.timeline)
 		TRY(collector_keep_times(&recorder->intake.collector, recorder->started_at));
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		if ((*tracer)->methods->start)
+			TRY(error_prefix((*tracer)->methods->start(*tracer), "%s",
+					 (*tracer)->event));
 	return recorder->engine->methods->start(recorder->engine);
 }
 
@@ -247,6 +313,9 @@ struct error *recorder_work(struct recorder *recorder)
 	epoll_wait(recorder->epoll_fd, ready, ARRAY_COUNT(ready), 0);
 	TRY(cgroup_labels_read(&recorder->intake.collector.cgroups));
 	TRY(sideband_read(&recorder->intake.sideband));
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		if ((*tracer)->methods->work)
+			TRY((*tracer)->methods->work(*tracer));
 	TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
 	if (!is_empty || now < LATEST_SAMPLE)
 		return NULL;
@@ -278,8 +347,14 @@ struct error *recorder_stop(struct recorder *recorder)
 {
 	recorder->engine->methods->stop(recorder->engine);
 	recorder->stopped_at = clock_now();
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		if ((*tracer)->methods->stop)
+			(*tracer)->methods->stop(*tracer);
 	for (bool is_empty = false; !is_empty;)
 		TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		if ((*tracer)->methods->finish)
+			TRY((*tracer)->methods->finish(*tracer, recorder->stopped_at));
 	return sideband_read(&recorder->intake.sideband);
 }
 

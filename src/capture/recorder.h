@@ -24,7 +24,25 @@ enum engine_kind {
 
 #define RECORDER_DEFAULT_MAX_MEMORY (UINT64_C(256) << 20)
 
+#define EVENT_CPU_CLOCK "cpu-clock"
+#define EVENT_WALL "wall"
+
+/* What to take stacks on. All zero is the CPU clock. */
+struct event_options {
+	const char *const *names; /* As -e takes them. Views show the first. */
+	size_t count;
+	uint64_t period;	 /* Occurrences for each stack; 0 for the event's default. */
+	uint64_t min_wait;	 /* Nanoseconds. Shorter waits are left out. */
+	uint64_t alloc_interval; /* Bytes for each stack, on average; 0 for every call. */
+	bool leaks, lbr;
+	bool has_own_tracer; /* recorder_add_tracer() will follow, and no event need be named. */
+};
+
+/* Whether -e takes the name. Every error is one of usage. */
+MUST_CHECK struct error *event_check_name(const char *name);
+
 struct recorder_options {
+	struct event_options events;
 	enum target_kind target;
 	const pid_t *ids;
 	size_t id_count;
@@ -77,6 +95,11 @@ MUST_CHECK struct error *recorder_create(const struct recorder_options *options,
 					 struct recorder **recorder);
 void recorder_destroy(struct recorder *recorder);
 DEFINE_AUTO_PTR(recorder)
+
+struct tracer;
+
+/* Sets up a tracer that has its `methods`, and owns it from now on, even after a failure. */
+MUST_CHECK struct error *recorder_add_tracer(struct recorder *recorder, struct tracer *tracer);
 
 MUST_CHECK struct error *recorder_start(struct recorder *recorder);
 

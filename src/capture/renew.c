@@ -43,8 +43,10 @@ struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_stri
 
 	VECTOR_EACH(value, &profile->values)
 		*value = 0;
-	if (profile->locations.count + profile->stacks.count + profile->samples.count <=
-	    MOST_PARTS_KEPT)
+	/* Tracers hold on to stacks. */
+	if (intake->tracers.count ||
+	    profile->locations.count + profile->stacks.count + profile->samples.count <=
+		    MOST_PARTS_KEPT)
 		return NULL;
 	TRY(renew_profile(profile, lasting_strings));
 	locations_start_over(&intake->collector.locations);

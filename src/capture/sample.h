@@ -13,6 +13,8 @@ struct stack_piece {
 
 struct sample {
 	uint64_t time;
+	uint32_t tracer;    /* Its number, or 0 for the engine's own event. */
+	uint64_t id, value; /* A tracer's, as in unspool.bpf.h. */
 	pid_t pid, tid;
 	const char *thread_name;      /* NULL where the engine does not have it. */
 	uint64_t cgroup;	      /* Its id, or 0. */

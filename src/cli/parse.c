@@ -78,7 +78,7 @@ struct error *cli_parse_duration(const char *option, const char *text, uint64_t 
 {
 	static const struct unit units[] = {
 		{ "", SECOND },	      { "ms", MILLISECOND },  { "s", SECOND },
-		{ "m", 60 * SECOND }, { "h", 3600 * SECOND },
+		{ "m", 60 * SECOND }, { "h", 3600 * SECOND }, { "us", MILLISECOND / 1000 },
 	};
 
 	if (!parse_scaled(text, units, ARRAY_COUNT(units), nanoseconds))

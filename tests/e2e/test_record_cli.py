@@ -100,7 +100,7 @@ def test_every_option_in_the_help_is_documented() -> None:
     ("-d nan true", "-d takes a time"),
     ("-d 1e99 true", "-d takes a time"),
     ("--delay -1 true", "--delay takes a time"),
-    ("-e cycles true", "unknown event 'cycles'"),
+    ("-e bicycles true", "unknown event 'bicycles'"),
     ("-p 12,,13", "-p takes ids separated by commas"),
     ("-p 0", "-p takes ids"),
     ("-p 4294967297", "-p takes ids"),

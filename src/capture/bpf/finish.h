@@ -18,24 +18,53 @@ static __always_inline uint64_t wakeup_flag(struct scratch *scratch, uint64_t si
 	return BPF_RB_FORCE_WAKEUP;
 }
 
-static __always_inline int finish_sample(void *context, struct scratch *scratch, uint32_t status)
+/*
+ * Tells the next program, or the probe, which scratch and which id this walk has. A task that
+ * preempted us may have used the same place, so all of it is written, and at the last moment.
+ */
+static __always_inline void answer_probe(const struct scratch *scratch, uint64_t id)
+{
+	uint32_t tid = (uint32_t)bpf_get_current_pid_tgid();
+	volatile struct unspool_call *call = unspool_call_of(tid);
+
+	if (call) {
+		call->tid = tid;
+		call->value = id;
+		call->scratch = (uint16_t)scratch->sample.header.scratch;
+	}
+}
+
+static __always_inline bool send_sample(struct scratch *scratch, uint32_t status)
 {
 	struct sample_record *sample = &scratch->sample;
-	uint64_t count, size;
+	uint64_t count = scratch->walk.count, size;
 
-	/* This returns only if that runtime's program is not loaded, or after too many such calls.
-	 */
-	if (status == WALK_FOREIGN)
-		bpf_tail_call(context, &runtime_programs, scratch->walk.runtime);
-	if (status == WALK_FOREIGN || status == WALK_DEFERRED)
-		status = (uint32_t)defer(scratch);
 	sample->status = (uint16_t)status;
 	sample->sources = scratch->walk.sources;
-	count = scratch->walk.count;
 	if (count > WALK_MAX_FRAMES)
-		return 0;
+		return false;
 	size = sizeof *sample + count * 8;
-	if (bpf_ringbuf_output(&ring, sample, size, wakeup_flag(scratch, size)))
+	return !bpf_ringbuf_output(&ring, sample, size, wakeup_flag(scratch, size));
+}
+
+static __always_inline int finish_sample(void *context, struct scratch *scratch, uint32_t status)
+{
+	bool is_sent;
+
+	if (status == WALK_FOREIGN) {
+		if (role.tracer)
+			answer_probe(scratch, 0);
+		/* It returns only if that program is not loaded, or after too many such calls. */
+		bpf_tail_call(context, &unspool_walker, 1 + scratch->walk.runtime);
+	}
+	if (status == WALK_FOREIGN || status == WALK_DEFERRED)
+		status = (uint32_t)defer(scratch);
+	is_sent = send_sample(scratch, status);
+	if (!is_sent)
 		__sync_fetch_and_add(&counters.lost, 1);
+	if (role.tracer) {
+		answer_probe(scratch, is_sent ? scratch->sample.id : 0);
+		__sync_lock_test_and_set(&scratch->is_taken, 0);
+	}
 	return 0;
 }

@@ -4,13 +4,19 @@
 
 #include "capture/bpf/kernel.h"
 #include "capture/bpf/shared.h"
+#include "unspool/unspool.bpf.h"
 
 const volatile struct sampler_config config = { 0 };
+const volatile struct role role SEC(ROLE_SECTION) = { 0 };
 struct sampler_counters counters = { 0 };
 
-/* One CPU's working memory. It is larger than a per-CPU map allows. */
+/*
+ * The working memory of one walk, which is larger than a per-CPU map allows. The sampler has one
+ * for each CPU. Probes, which it can interrupt, have another for each CPU, and then some to spare.
+ */
 struct scratch {
-	uint64_t unsignalled; /* Bytes sent since the ring's level was last looked at. */
+	uint64_t is_taken, walks; /* By probes. */
+	uint64_t unsignalled;	  /* Bytes sent since the ring's level was last looked at. */
 	uint64_t budget_time, budget_spent;
 	uint64_t copy_from, pages_left;
 	/* Of the task. The runtimes' programs read no kernel struct, so they load without BTF. */
@@ -54,13 +60,6 @@ struct {
 	__type(key, struct layout_key);
 	__type(value, struct layout);
 } layouts SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-	__uint(max_entries, MAX_RUNTIMES);
-	__uint(key_size, sizeof(uint32_t));
-	__uint(value_size, sizeof(uint32_t));
-} runtime_programs SEC(".maps");
 
 /* Each table is an array of its own, so that its memory comes and goes with it. */
 struct table_pages {

@@ -23,11 +23,26 @@ static __always_inline bool load_layout(struct walk *walk)
 	return true;
 }
 
+/* That of the walk in hand. */
+static __always_inline struct scratch *find_scratch(void)
+{
+	uint32_t number = bpf_get_smp_processor_id();
+
+	if (role.tracer) {
+		uint32_t tid = (uint32_t)bpf_get_current_pid_tgid();
+		volatile struct unspool_call *call = unspool_call_of(tid);
+
+		number = call ? call->scratch : 0;
+		if (!number || call->tid != tid)
+			return NULL;
+	}
+	return bpf_map_lookup_elem(&scratches, &number);
+}
+
 SEC("perf_event")
 int walk_runtime(void *context)
 {
-	uint32_t cpu = bpf_get_smp_processor_id();
-	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &cpu);
+	struct scratch *scratch = find_scratch();
 
 	if (!scratch)
 		return 0;

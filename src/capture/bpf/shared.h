@@ -17,9 +17,16 @@ struct sampler_config {
 	uint16_t with_children, with_idle;
 	uint64_t pid_namespace; /* The inode number of ours, or 0 for the initial one. */
 	uint64_t ring_size;
-	uint32_t kernel_stack_limit, padding;
+	uint32_t kernel_stack_limit, cpus;
 	uint64_t vmap_lock; /* Its address, on kernels where a user read can deadlock on it. */
 };
+
+/* The same for each object, which is loaded for the sampler or for one tracer. */
+struct role {
+	uint32_t tracer; /* Its number, from 1; or 0 for the sampler. */
+};
+
+#define ROLE_SECTION ".rodata.role"
 
 /* In a key of `followed`: the rest is an id in our PID namespace, which is not the initial one. */
 #define FOLLOWED_LOCAL_ID (UINT32_C(1) << 31)
@@ -28,7 +35,8 @@ enum {
 	MAX_FOLLOWED = 1 << 17,
 	MAX_SPACES = 1 << 14,
 	MAX_TABLES = 1 << 13,
-	SPACE_REGIONS = 124, /* With the hash map's own header, a space fits in one page. */
+	SPARE_SCRATCHES = 32, /* For probes that find their CPU's in use. */
+	SPACE_REGIONS = 124,  /* With the hash map's own header, a space fits in one page. */
 };
 
 /* Tells an address space from any other that had the same process id. */
@@ -59,12 +67,14 @@ enum record_kind {
 	/* A deferred sample is any number of pages, then its position, then the sample. */
 	RECORD_PAGE,
 	RECORD_POSITION,
-	RECORD_NOTE, /* Any number of these come before a sample too. */
+	RECORD_NOTE,	/* Any number of these come before a sample too. */
+	RECORD_MESSAGE, /* From a tracer's own program. Its bytes follow the header. */
 };
 
 struct record_header {
-	uint32_t kind, cpu;
-	uint64_t time; /* The same for all the records of a sample. */
+	uint16_t kind, tracer;
+	uint32_t scratch; /* The records of different samples mix only if this differs. */
+	uint64_t time;	  /* The same for all the records of a sample. */
 };
 
 /* Its frames follow: the kernel's, then the user's. */
@@ -74,7 +84,8 @@ struct sample_record {
 	uint64_t serial; /* Of the space that the walk used. */
 	uint64_t cgroup;
 	uint64_t sources;
-	uint32_t pid, tid; /* In our PID namespace. */
+	uint64_t id, value; /* As in unspool.bpf.h. */
+	uint32_t pid, tid;  /* In our PID namespace. */
 	uint32_t global_pid;
 	uint16_t status; /* An enum outcome, or WALK_DEFERRED. */
 	uint16_t kernel_frames;

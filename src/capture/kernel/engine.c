@@ -2,17 +2,19 @@
  * The BPF engine. It samples every CPU and leaves the choice of tasks to the program, because an
  * inherited event starts its period afresh in each child and so misses short processes.
  */
+#include "capture/kernel/engine.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "capture/kernel/pace.h"
-#include "capture/kernel/programs.h"
 #include "capture/kernel/records.h"
 #include "capture/kernel/ring.h"
 #include "capture/kernel/spaces.h"
 #include "capture/stand_in.h"
+#include "capture/tracer.h"
 
 /* However fast samples come, the caller gets to look at its signals. */
 #define LONGEST_DRAIN (100 * MILLISECOND)
@@ -23,6 +25,7 @@ struct kernel_engine {
 	struct bpf_ring ring;
 	struct record_assembler assembler;
 	struct kernel_spaces spaces;
+	struct kernel_walkers walkers;
 	/* They belong to the sideband, whose rings get their throttle records. */
 	VECTOR(int) events;
 	struct pace pace;
@@ -33,15 +36,20 @@ static struct kernel_engine *kernel_of(struct engine *engine)
 	return (struct kernel_engine *)engine;
 }
 
+struct kernel_walkers *kernel_engine_walkers(struct engine *engine)
+{
+	return &kernel_of(engine)->walkers;
+}
+
 static void prepare(struct engine *engine, unsigned wanted)
 {
-	struct kernel_runtimes *runtimes = &kernel_of(engine)->spaces.runtimes;
+	struct kernel_walkers *walkers = kernel_engine_walkers(engine);
 	struct stand_in stand_in;
 
-	if (!(wanted & ~runtimes->tried))
+	if (!(wanted & ~walkers->runtimes))
 		return;
 	stand_in_begin(&stand_in, engine);
-	kernel_runtimes_load(runtimes, wanted);
+	kernel_walkers_add_runtimes(walkers, wanted);
 	stand_in_end(&stand_in);
 }
 
@@ -59,6 +67,22 @@ static struct error *take_sample(struct kernel_engine *kernel, const struct samp
 	return NULL;
 }
 
+static struct error *take_record(struct kernel_engine *kernel, struct bytes record)
+{
+	const struct record_header *header = (const void *)record.data;
+	struct sample sample;
+	bool is_complete;
+
+	if (header->kind == RECORD_MESSAGE) {
+		struct tracer *tracer =
+			intake_tracer(kernel->engine.setting.intake, header->tracer);
+
+		return tracer->methods->take_message(tracer, record);
+	}
+	TRY(record_assembler_add(&kernel->assembler, header, record.size, &sample, &is_complete));
+	return is_complete ? take_sample(kernel, &sample, (const void *)header) : NULL;
+}
+
 static struct error *drain(struct engine *engine, bool *is_empty)
 {
 	struct kernel_engine *kernel = kernel_of(engine);
@@ -66,15 +90,9 @@ static struct error *drain(struct engine *engine, bool *is_empty)
 	struct bytes record;
 
 	do {
-		struct sample sample;
-		bool is_complete = false;
-
 		TRY(bpf_ring_take(&kernel->ring, &record));
 		if (record.size)
-			TRY(record_assembler_add(&kernel->assembler, (const void *)record.data,
-						 record.size, &sample, &is_complete));
-		if (is_complete)
-			TRY(take_sample(kernel, &sample, (const void *)record.data));
+			TRY(take_record(kernel, record));
 	} while (record.size && clock_now() < until);
 	*is_empty = !record.size;
 	pace_plan_waking(&kernel->pace);
@@ -155,7 +173,7 @@ static void add_stats(struct engine *engine, struct recorder_stats *stats)
 	stats->lost_records += kernel->programs->bss->counters.unfollowed;
 	stats->table_bytes = kernel->spaces.tables.most_bytes;
 	stats->verified_instructions =
-		program.verified_insns + kernel_runtimes_verified(&kernel->spaces.runtimes);
+		program.verified_insns + kernel_walkers_verified(&kernel->walkers);
 	stats->bpf_run_time = program.run_time_ns;
 	stats->bpf_run_count = program.run_cnt;
 }
@@ -165,7 +183,7 @@ static void destroy(struct engine *engine)
 	struct kernel_engine *kernel = kernel_of(engine);
 
 	engine->setting.intake->processes.unpublish = NULL;
-	kernel_runtimes_deinit(&kernel->spaces.runtimes);
+	kernel_walkers_deinit(&kernel->walkers);
 	kernel_tables_deinit(&kernel->spaces.tables);
 	record_assembler_deinit(&kernel->assembler);
 	pace_deinit(&kernel->pace);
@@ -214,15 +232,18 @@ static struct error *set_up(struct kernel_engine *kernel)
 	TRY(programs_load(setting, &kernel->programs));
 	kernel->spaces.fd = bpf_map__fd(kernel->programs->maps.spaces);
 	kernel->spaces.tables.outer_fd = bpf_map__fd(kernel->programs->maps.tables);
-	kernel->spaces.runtimes =
-		(struct kernel_runtimes){ kernel->programs,
-					  .warnings = setting->options->warnings };
+	kernel->spaces.layouts_fd = bpf_map__fd(kernel->programs->maps.layouts);
+	kernel->walkers =
+		(struct kernel_walkers){ kernel->programs, .warnings = setting->options->warnings };
 	kernel->spaces.max_table_bytes = setting->options->max_memory;
 	kernel->spaces.warnings = setting->options->warnings;
 	ring_fd = bpf_map__fd(kernel->programs->maps.ring);
 	TRY(bpf_ring_init(&kernel->ring, ring_fd, kernel->programs->rodata->config.ring_size));
 	TRY(pace_init(&kernel->pace, setting->epoll_fd, ring_fd));
-	TRY(open_events(kernel));
+	if (setting->period) {
+		TRY(kernel_walkers_serve_sampler(&kernel->walkers));
+		TRY(open_events(kernel));
+	}
 	setting->intake->processes.unpublish = unpublish;
 	setting->intake->processes.context = &kernel->spaces;
 	return NULL;

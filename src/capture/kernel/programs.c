@@ -10,6 +10,8 @@
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define RING_BYTES_A_CPU (UINT64_C(2) << 20)
+/* A probe can fire a million times a second, from before any table is there. */
+#define SMALLEST_PROBE_RING (UINT64_C(32) << 20)
 #define LARGEST_RING (UINT64_C(64) << 20)
 
 enum {
@@ -31,9 +33,9 @@ static enum sampler_scope scope_of(enum target_kind target)
 	}
 }
 
-static struct error *configure(const struct recorder_options *options,
-			       struct sampler_config *config)
+static struct error *configure(const struct engine_setting *setting, struct sampler_config *config)
 {
+	const struct recorder_options *options = setting->options;
 	long stack_limit =
 		proc_read_number("/proc/sys/kernel/perf_event_max_stack", USUAL_KERNEL_FRAMES);
 	struct utsname kernel = { 0 };
@@ -45,7 +47,8 @@ static struct error *configure(const struct recorder_options *options,
 	config->kernel_stack_limit = (uint32_t)MIN(MAX(stack_limit, 1), MOST_KERNEL_FRAMES);
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
 		config->pid_namespace = namespace.st_ino;
-	config->ring_size = 2 * RING_BYTES_A_CPU;
+	config->cpus = (uint32_t)possible_cpus();
+	config->ring_size = setting->has_tracers ? SMALLEST_PROBE_RING : 2 * RING_BYTES_A_CPU;
 	while (config->ring_size < MIN(possible_cpus() * RING_BYTES_A_CPU, LARGEST_RING))
 		config->ring_size *= 2;
 	uname(&kernel);
@@ -70,9 +73,12 @@ static struct error *load(struct sampler *programs, const struct engine_setting 
 	bool by_id;
 	uint32_t key = 0;
 
-	TRY(configure(setting->options, config));
+	TRY(configure(setting, config));
 	by_id = config->scope == SCOPE_PROCESSES || config->scope == SCOPE_THREADS;
-	bpf_map__set_max_entries(programs->maps.scratches, (uint32_t)possible_cpus());
+	bpf_map__set_max_entries(programs->maps.scratches,
+				 setting->has_tracers ? 2 * config->cpus + SPARE_SCRATCHES
+						      : config->cpus);
+	bpf_program__set_autoload(programs->progs.on_sample, setting->period != 0);
 	bpf_map__set_max_entries(programs->maps.ring, (uint32_t)config->ring_size);
 	bpf_map__set_max_entries(programs->maps.followed, by_id ? MAX_FOLLOWED : 1);
 	bpf_program__set_autoload(programs->progs.on_fork, by_id);

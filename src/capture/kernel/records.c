@@ -6,21 +6,21 @@
 
 void record_assembler_deinit(struct record_assembler *assembler)
 {
-	VECTOR_EACH(partial, &assembler->by_cpu) {
+	VECTOR_EACH(partial, &assembler->by_scratch) {
 		if (*partial)
 			VECTOR_DEINIT(&(*partial)->notes);
 		free(*partial);
 	}
-	VECTOR_DEINIT(&assembler->by_cpu);
+	VECTOR_DEINIT(&assembler->by_scratch);
 }
 
-static struct error *make_room_for(struct record_assembler *assembler, uint32_t cpu)
+static struct error *make_room_for(struct record_assembler *assembler, uint32_t scratch)
 {
 	struct partial_sample **slot;
 
-	while (assembler->by_cpu.count <= cpu)
-		TRY(VECTOR_PUSH(&assembler->by_cpu, NULL));
-	slot = &assembler->by_cpu.items[cpu];
+	while (assembler->by_scratch.count <= scratch)
+		TRY(VECTOR_PUSH(&assembler->by_scratch, NULL));
+	slot = &assembler->by_scratch.items[scratch];
 	if (!*slot)
 		*slot = calloc(1, sizeof **slot);
 	return *slot ? NULL : error_no_memory();
@@ -30,7 +30,7 @@ static struct error *make_room_for(struct record_assembler *assembler, uint32_t 
 static struct partial_sample *partial_for(const struct record_assembler *assembler,
 					  const struct record_header *record)
 {
-	struct partial_sample *partial = assembler->by_cpu.items[record->cpu];
+	struct partial_sample *partial = assembler->by_scratch.items[record->scratch];
 
 	if (partial->time != record->time) {
 		partial->time = record->time;
@@ -69,6 +69,9 @@ static struct sample sample_of(const struct sample_record *record, size_t size,
 	const uint64_t *frames = (const uint64_t *)(record + 1);
 	struct sample sample = {
 		.time = record->header.time,
+		.tracer = record->header.tracer,
+		.id = record->id,
+		.value = record->value,
 		.pid = (pid_t)record->pid,
 		.tid = (pid_t)record->tid,
 		.cgroup = record->cgroup,
@@ -100,7 +103,7 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 	struct partial_sample *partial;
 
 	*is_complete = record->kind == RECORD_SAMPLE;
-	TRY(make_room_for(assembler, record->cpu));
+	TRY(make_room_for(assembler, record->scratch));
 	partial = partial_for(assembler, record);
 	if (record->kind == RECORD_PAGE) {
 		add_page(partial, (const struct page_record *)record);

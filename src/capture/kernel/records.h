@@ -4,7 +4,7 @@
 #include "capture/bpf/shared.h"
 #include "capture/sample.h"
 
-/* What has arrived of one CPU's deferred sample. */
+/* What has arrived of the deferred sample in one scratch. */
 struct partial_sample {
 	uint64_t time;
 	struct walk_position position;
@@ -17,7 +17,7 @@ struct partial_sample {
 };
 
 struct record_assembler {
-	VECTOR(struct partial_sample *) by_cpu;
+	VECTOR(struct partial_sample *) by_scratch;
 	char thread_name[COMM_SIZE + 1];
 };
 

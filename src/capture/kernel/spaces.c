@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "capture/bpf/shared.h"
 
 /*
  * The kernel hears of a replaced mapping only after we do, and walks through it until then are cut
@@ -148,7 +149,7 @@ void kernel_spaces_publish(struct kernel_spaces *spaces, struct process *process
 	       1;
 	if (hash == process->published || !space.count)
 		return;
-	kernel_runtimes_publish(&spaces->runtimes, process, global_pid);
+	kernel_runtimes_publish(spaces->layouts_fd, process, global_pid);
 	/* If the map is full, this process's samples stay deferred. */
 	if (bpf_map_update_elem(spaces->fd, &global_pid, &space, BPF_ANY))
 		return;
@@ -165,6 +166,6 @@ void kernel_spaces_withdraw(const struct kernel_spaces *spaces, const struct pro
 	    (!bpf_map_lookup_elem(spaces->fd, &process->global_pid, &space) &&
 	     space.salt == process->salt)) {
 		bpf_map_delete_elem(spaces->fd, &process->global_pid);
-		kernel_runtimes_withdraw(&spaces->runtimes, process);
+		kernel_runtimes_withdraw(spaces->layouts_fd, process);
 	}
 }

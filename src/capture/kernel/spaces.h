@@ -6,10 +6,9 @@
 #include "process/code.h"
 
 struct kernel_spaces {
-	int fd;
+	int fd, layouts_fd;
 	uint64_t max_table_bytes;
 	struct kernel_tables tables;
-	struct kernel_runtimes runtimes;
 	const struct warnings *warnings;
 	bool has_warned;
 };

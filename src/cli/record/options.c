@@ -14,14 +14,19 @@ enum {
 	HIGHEST_FREQUENCY = 100000,
 	/* The largest CONFIG_NR_CPUS. */
 	MOST_CPUS = 8192,
+	DEFAULT_ALLOC_INTERVAL = 512 << 10,
 };
 
 enum {
-	OPTION_CGROUP = 256,
+	OPTION_ALLOC_INTERVAL = 256,
+	OPTION_CGROUP,
 	OPTION_DELAY,
 	OPTION_ENGINE,
 	OPTION_IDLE,
+	OPTION_LBR,
+	OPTION_LEAKS,
 	OPTION_MAX_MEMORY,
+	OPTION_MIN_WAIT,
 	OPTION_NO_CHILDREN,
 	OPTION_STATS,
 	OPTION_TIMELINE,
@@ -35,12 +40,17 @@ static const char *const target_options[] = {
 };
 
 /* With '+', the first word that is no option begins the command. */
-static const char short_options[] = "+:F:d:e:o:p:t:aC:qh";
+static const char short_options[] = "+:F:c:d:e:o:p:t:aC:qh";
 static const struct option long_options[] = {
 	{ "freq", required_argument, NULL, 'F' },
 	{ "duration", required_argument, NULL, 'd' },
 	{ "delay", required_argument, NULL, OPTION_DELAY },
 	{ "event", required_argument, NULL, 'e' },
+	{ "count", required_argument, NULL, 'c' },
+	{ "min-wait", required_argument, NULL, OPTION_MIN_WAIT },
+	{ "alloc-interval", required_argument, NULL, OPTION_ALLOC_INTERVAL },
+	{ "leaks", no_argument, NULL, OPTION_LEAKS },
+	{ "lbr", no_argument, NULL, OPTION_LBR },
 	{ "output", required_argument, NULL, 'o' },
 	{ "stats", required_argument, NULL, OPTION_STATS },
 	{ "timeline", no_argument, NULL, OPTION_TIMELINE },
@@ -76,7 +86,19 @@ void record_options_print_help(FILE *stream)
 		"      --idle           with -a, the idle task too\n"
 		"      --no-children    leave out the target's child processes\n"
 		"  -F, --freq HZ        samples a second of CPU time (default %d)\n"
-		"  -e, --event EVENT    what to sample on: cpu-clock\n"
+		"  -e, --event EVENT    what to take stacks on (default cpu-clock); repeatable.\n"
+		"                       One of cpu-clock, off-cpu, wall, alloc,\n"
+		"                       uprobe:FILE:FUNCTION, usdt:FILE:PROVIDER:NAME,\n"
+		"                       tracepoint:GROUP:NAME, or a name of perf's, such as\n"
+		"                       page-faults or cycles\n"
+		"  -c, --count PERIOD   one stack for each PERIOD occurrences of a probe or perf "
+		"event\n"
+		"      --min-wait TIME  with off-cpu or wall, leave out shorter waits: 100us, 5ms\n"
+		"      --alloc-interval SIZE\n"
+		"                       with alloc, the mean bytes between stacks (default %dK);\n"
+		"                       0 takes every call\n"
+		"      --leaks          show what is still allocated at the end; implies -e alloc\n"
+		"      --lbr            bridge missing frames with the CPU's branch records\n"
 		"  -d, --duration TIME  stop after this long, and end COMMAND: 30, 0.5, 200ms, 5m\n"
 		"      --delay TIME     wait this long before the first sample\n"
 		"      --timeline       keep each sample's time, for report --time and the page\n"
@@ -94,12 +116,15 @@ void record_options_print_help(FILE *stream)
 		"Examples:\n"
 		"  unspool record -o flame.html -- sqlite3 big.db vacuum\n"
 		"  unspool record -p 1234 -d 30 -o server.pb.gz -o server.html\n"
+		"  unspool record -e off-cpu --min-wait 1ms -p 1234 -d 10 -o waits.html\n"
+		"  unspool record --leaks -o leaks.html -- ./server\n"
 		"  unspool record -a -d 10 -o system.html\n"
 		"  unspool record --cgroup /sys/fs/cgroup/system.slice/nginx.service -d 1m\n"
 		"\n"
 		"Exits with COMMAND's status; 125 if unspool fails, 126 if COMMAND cannot be run,\n"
 		"127 if it is not found.\n",
-		DEFAULT_FREQUENCY, (int)(RECORDER_DEFAULT_MAX_MEMORY >> 20));
+		DEFAULT_FREQUENCY, DEFAULT_ALLOC_INTERVAL >> 10,
+		(int)(RECORDER_DEFAULT_MAX_MEMORY >> 20));
 }
 
 static struct error *choose_target(struct record_options *options, enum target_kind kind)
@@ -160,6 +185,43 @@ static struct error *choose_engine(struct record_options *options, const char *n
 	return NULL;
 }
 
+static bool has_event(const struct record_options *options, const char *name)
+{
+	VECTOR_EACH(event, &options->event_names)
+		if (!strcmp(*event, name))
+			return true;
+	return false;
+}
+
+static struct error *add_event(struct record_options *options, const char *name)
+{
+	TRY(event_check_name(name));
+	return has_event(options, name) ? NULL : VECTOR_PUSH(&options->event_names, name);
+}
+
+static struct error *settle_events(struct record_options *options)
+{
+	size_t uncounted;
+
+	if (options->events.leaks)
+		TRY(add_event(options, "alloc"));
+	if (has_event(options, "off-cpu") && has_event(options, EVENT_WALL))
+		return error_new("wall includes off-cpu; give one of them");
+	if (options->has_min_wait && !has_event(options, "off-cpu") &&
+	    !has_event(options, EVENT_WALL))
+		return error_new("--min-wait needs -e off-cpu or -e wall");
+	if (options->has_alloc_interval && !has_event(options, "alloc"))
+		return error_new("--alloc-interval needs -e alloc");
+	uncounted = (size_t)has_event(options, EVENT_CPU_CLOCK) + has_event(options, EVENT_WALL) +
+		    has_event(options, "off-cpu") + has_event(options, "alloc");
+	if (options->events.period && uncounted == options->event_names.count)
+		return error_new(
+			"-c needs a probe or one of perf's events; -F sets the CPU clock's rate");
+	options->events.names = options->event_names.items;
+	options->events.count = options->event_names.count;
+	return NULL;
+}
+
 static struct error *take_option(struct record_options *options, int option, char **argv)
 {
 	uint64_t number;
@@ -175,8 +237,20 @@ static struct error *take_option(struct record_options *options, int option, cha
 	case OPTION_DELAY:
 		return cli_parse_duration("--delay", optarg, &options->delay);
 	case 'e':
-		if (strcmp(optarg, "cpu-clock") != 0)
-			return error_new("unknown event '%s' (the only one is cpu-clock)", optarg);
+		return add_event(options, optarg);
+	case 'c':
+		return cli_parse_number("-c", optarg, 1, INT64_MAX, &options->events.period);
+	case OPTION_MIN_WAIT:
+		options->has_min_wait = true;
+		return cli_parse_duration("--min-wait", optarg, &options->events.min_wait);
+	case OPTION_ALLOC_INTERVAL:
+		options->has_alloc_interval = true;
+		return cli_parse_size("--alloc-interval", optarg, &options->events.alloc_interval);
+	case OPTION_LEAKS:
+		options->events.leaks = true;
+		return NULL;
+	case OPTION_LBR:
+		options->events.lbr = true;
 		return NULL;
 	case 'o':
 		return VECTOR_PUSH(&options->paths, optarg);
@@ -245,8 +319,9 @@ struct error *record_options_parse(struct record_options *options, int argc, cha
 {
 	int option;
 
-	*options =
-		(struct record_options){ .target = TARGET_COMMAND, .frequency = DEFAULT_FREQUENCY };
+	*options = (struct record_options){ .target = TARGET_COMMAND,
+					    .frequency = DEFAULT_FREQUENCY,
+					    .events.alloc_interval = DEFAULT_ALLOC_INTERVAL };
 	while ((option = getopt_long(argc, argv, short_options, long_options, NULL)) != -1) {
 		TRY(take_option(options, option, argv));
 		if (options->help)
@@ -257,6 +332,7 @@ struct error *record_options_parse(struct record_options *options, int argc, cha
 	if (options->target == TARGET_COMMAND && options->cpus.count)
 		options->target = TARGET_SYSTEM;
 	TRY(check_combination(options));
+	TRY(settle_events(options));
 	return options->paths.count ? NULL : VECTOR_PUSH(&options->paths, DEFAULT_PATH);
 }
 
@@ -264,6 +340,7 @@ void record_options_deinit(struct record_options *options)
 {
 	VECTOR_DEINIT(&options->targets.ids);
 	VECTOR_DEINIT(&options->cpus);
+	VECTOR_DEINIT(&options->event_names);
 	VECTOR_DEINIT(&options->paths);
 }
 

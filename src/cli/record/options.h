@@ -14,6 +14,9 @@ struct record_options {
 	const char *cgroup;
 	VECTOR(uint32_t) cpus; /* Empty for all. */
 	bool no_children, with_idle, timeline;
+	VECTOR(const char *) event_names;
+	struct event_options events;
+	bool has_min_wait, has_alloc_interval;
 	enum engine_kind engine;
 	uint64_t max_memory; /* 0 for the default. */
 	uint32_t frequency;

@@ -56,6 +56,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 	const struct record_options *options = session->options;
 	bool is_launched = options->target == TARGET_COMMAND;
 	struct recorder_options setup = {
+		.events = options->events,
 		.target = options->target,
 		.ids = is_launched ? &session->command.pid : options->targets.ids.items,
 		.id_count = is_launched ? 1 : options->targets.ids.count,

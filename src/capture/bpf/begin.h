@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* How the sampler and the probes begin a walk of the current task. */
+#pragma once
+
+#include "capture/bpf/environment.h"
+#include "capture/bpf/target.h"
+
+/* Sets the sample's identity, and gives the salt of its space; 0 if the kernel has none for it. */
+static __always_inline uint64_t find_space(struct scratch *scratch, struct task_struct *task)
+{
+	struct sample_record *sample = &scratch->sample;
+	const struct space *space;
+
+	sample->global_pid = scratch->walk.space = (uint32_t)task->tgid;
+	sample->identity.start_time = task->group_leader->start_time;
+	sample->identity.exec_id = task->self_exec_id;
+	sample->serial = 0;
+	space = bpf_map_lookup_elem(&spaces, &sample->global_pid);
+	if (!space || space->identity.start_time != sample->identity.start_time ||
+	    space->identity.exec_id != sample->identity.exec_id)
+		return 0;
+	sample->serial = space->serial;
+	return space->salt;
+}
+
+/* Inside exec and exit, the saved registers do not belong to the memory that the task now has. */
+static __always_inline bool has_user_stack(struct task_struct *task,
+					   const struct native_frame *frame)
+{
+	/* The kernel's workers for a process, such as io_uring's, have a PC of zero. */
+	return !(task->flags & (PF_KTHREAD | PF_EXITING)) && task->mm && frame->pc &&
+	       !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+}
+
+/*
+ * From Linux 5.19 until "mm: Fix copy_from_user_nofault()", hardened usercopy takes this lock to
+ * check a destination in vmalloc memory, as maps and interrupt stacks are. If nobody holds it,
+ * then the code that we interrupted does not.
+ */
+static __always_inline bool may_deadlock(void)
+{
+	uint32_t lock = 1;
+
+	if (!config.vmap_lock)
+		return false;
+	bpf_probe_read_kernel(&lock, sizeof lock, (const void *)config.vmap_lock);
+	return lock;
+}
+
+static __always_inline void describe_stacks(struct scratch *scratch, struct task_struct *task)
+{
+	scratch->main_stack_top = task->mm->start_stack;
+	scratch->signal_stack = task->sas_ss_sp;
+	scratch->signal_stack_size = task->sas_ss_size;
+	scratch->thread_pointer = task_thread_pointer(task);
+	scratch->is_main_thread = task->pid == task->tgid;
+}
+
+static __always_inline void describe_task(struct sample_record *sample, struct task_struct *task,
+					  uint32_t scratch)
+{
+	sample->header = (struct record_header){ RECORD_SAMPLE, (uint16_t)role.tracer, scratch,
+						 bpf_ktime_get_ns() };
+	sample->pid = local_pid(task);
+	sample->tid = local_tid(task);
+	sample->cgroup = task->cgroups->dfl_cgrp->kn->id;
+	((uint64_t *)sample->comm)[0] = ((const uint64_t *)task->comm)[0];
+	((uint64_t *)sample->comm)[1] = ((const uint64_t *)task->comm)[1];
+}
+
+enum whereabouts {
+	IN_USER_CODE,
+	IN_KERNEL,
+	ANYWHERE, /* Perhaps in the kernel, whose frames are not wanted. */
+};
+
+static __always_inline uint32_t take_stack(void *context, struct scratch *scratch,
+					   struct task_struct *task, enum whereabouts where)
+{
+	const struct native_frame *frame = (const void *)bpf_task_pt_regs(task);
+	uint64_t salt = find_space(scratch, task);
+	struct walk *walk = &scratch->walk;
+	uint32_t status;
+
+	walk_begin(walk, 0, salt);
+	scratch->sample.kernel_frames = 0;
+	if (where == IN_KERNEL) {
+		long size = bpf_get_stack(context, walk->frames, config.kernel_stack_limit * 8, 0);
+
+		walk->count = walk->settled = size > 0 ? (uint64_t)size / 8 : 0;
+		scratch->sample.kernel_frames = (uint16_t)walk->count;
+		if (walk->count >= config.kernel_stack_limit)
+			return OUTCOME_KERNEL_LIMIT;
+	}
+	if (where != IN_USER_CODE) {
+		if (!has_user_stack(task, frame))
+			return OUTCOME_WHOLE;
+		if (may_deadlock())
+			return OUTCOME_UNSAFE_KERNEL;
+	}
+	walk_position_of(frame, &walk->at);
+	walk->at.frame -= native_is_in_sigreturn(frame);
+	if (native_is_32_bit(frame)) {
+		walk_push(walk, 0, SOURCE_CFI);
+		walk->sources = 0;
+		return OUTCOME_COMPAT;
+	}
+	status = salt ? walk_run(walk) : WALK_DEFERRED;
+	if (status == WALK_DEFERRED || status == WALK_FOREIGN)
+		describe_stacks(scratch, task);
+	return status;
+}
