@@ -343,17 +343,21 @@ static struct error *name_in_kernel(struct locations *locations)
 		return NULL;
 	drop_outdated_kallsyms(locations);
 	TRY(namer_job_finish(&locations->kernel_job, &namer));
-	return name_all(locations->profile, namer, &locations->unnamed_in_kernel);
+	TRY(name_all(locations->profile, namer, &locations->unnamed_in_kernel));
+	if (!locations->is_live)
+		namer_job_reset(&locations->kernel_job);
+	return NULL;
 }
 
 void locations_name_all(struct locations *locations, const struct image_set *images)
 {
+	/* The namers that are there already go first, and so make room for the others. */
 	if (!namer_worker_is_busy(&locations->kernel_worker)) {
 		drop_outdated_kallsyms(locations);
-		start_kallsyms(locations);
+		if (!start_kallsyms(locations))
+			warn_of(locations->warnings, name_in_kernel(locations));
 	}
 	namer_worker_stop(&locations->file_worker);
-	/* The namers that are there already go first, and so make room for the others. */
 	VECTOR_EACH(image, &images->images)
 		if (has_unnamed(*image) && (*image)->locations->job.namer)
 			warn_of(locations->warnings, locations_name_image(locations, *image));

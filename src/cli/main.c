@@ -1,6 +1,7 @@
 /* Chooses the subcommand. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -90,6 +91,12 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	/*
+	 * Left alone, glibc raises this after each large free(), up to 32 MiB. Freed buffers then
+	 * stay in the arena of their thread, where malloc_trim() misses them and no other thread
+	 * finds them.
+	 */
+	mallopt(M_MMAP_THRESHOLD, 256 << 10);
 	hold_standard_descriptors();
 	/* One write a line, so that a launched command's output cannot land inside a message. */
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);

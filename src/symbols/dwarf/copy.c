@@ -47,6 +47,9 @@ static struct error *append(struct dwarf_copy *copy, const struct elf_file *file
 		TRY(elf_read_section(file, section, &inflated));
 	size = is_plain ? section->size : inflated.size;
 	end = align_up(copy->size + size + PADDING, 8);
+	/* The first section is most of the image, so its buffer is taken over. */
+	if (!copy->image)
+		copy->image = TAKE(inflated.data);
 	image = realloc(copy->image, end);
 	if (!image)
 		return error_no_memory();
@@ -54,7 +57,7 @@ static struct error *append(struct dwarf_copy *copy, const struct elf_file *file
 	if (is_plain)
 		TRY(elf_read(file, section->offset, image + copy->size, size));
 	else
-		memcpy(image + copy->size, inflated.data, size);
+		memmove(image + copy->size, inflated.data ?: image, size);
 	memset(image + copy->size + size, 0, end - copy->size - size);
 	header->sh_type = SHT_PROGBITS;
 	header->sh_offset = copy->size;
