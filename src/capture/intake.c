@@ -77,6 +77,7 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 		.find_layout = find_layout,
 		.read_live = read_live,
 		.managed = sample->managed,
+		.hijacked = sample->hijacked,
 		.context = finishing,
 		.salt = finishing->view.process->salt,
 		.lacks_red_zone = sample->lacks_red_zone,

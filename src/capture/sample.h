@@ -31,7 +31,8 @@ struct sample {
 
 	/* Where the walk stopped, if user space can go on with it. */
 	const struct walk_position *position;
-	const struct managed_position *managed; /* May be NULL. */
+	const struct managed_position *managed;	 /* May be NULL. */
+	const struct hijacked_returns *hijacked; /* Likewise. */
 	const struct stack_piece *pieces;
 	size_t piece_count;
 	bool lacks_red_zone;

@@ -261,6 +261,8 @@ struct walk_result walker_walk(struct walker *walker, const struct walk_target *
 	/* The last region's table may have been freed since the last walk. */
 	walk->region.size = 0;
 	walk_begin(walk, known_count, target->salt);
+	if (target->hijacked)
+		walk->hijacked = *target->hijacked;
 	walk->has_managed = target->managed != NULL;
 	if (target->managed)
 		walk->managed = *target->managed;

@@ -31,6 +31,8 @@ struct walk_target {
 	/* Like `read`, for instructions. If this is NULL, code without a rule ends the walk. */
 	size_t (*read_code)(void *context, uint64_t address, void *into, size_t size);
 
+	const struct hijacked_returns *hijacked; /* May be NULL. */
+
 	/* The rest are needed only if some region is claimed by a runtime. */
 	const uint64_t *(*find_layout)(void *context, unsigned runtime);
 	bool (*read_live)(void *context, uint64_t address, void *into, size_t size);

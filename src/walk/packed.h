@@ -1,7 +1,7 @@
 /* The step by a packed rule. Part of walk/walker.h. */
 #pragma once
 
-#include "walk/registers.h"
+#include "walk/uretprobes.h"
 
 enum {
 	LARGEST_GUESSED_FRAME = 8 << 20
@@ -65,7 +65,7 @@ WALK_FUNCTION int packed_step(struct walk *walk, uint64_t rule)
 	}
 	WALK_TRY(walk_read(walk, cfa - 8));
 	/* Code that cannot be read from here is checked once its frame is the current one. */
-	if (is_guess && !walk_follows_call(walk, walk->value))
+	if (is_guess && !is_trampoline(walk, walk->value) && !walk_follows_call(walk, walk->value))
 		return OUTCOME_NO_RULE;
 	/* The trail finds earlier CFAs from the stack pointer, which must stay near them. */
 	if (cfa - sp > INT32_MAX)

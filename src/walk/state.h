@@ -11,6 +11,7 @@ enum {
 	WALK_CACHE_SIZE = 2048,
 	WALK_MAX_STACK_SWITCHES = 64,
 	WALK_PREFACE_WORDS = 16,
+	MOST_HIJACKED = 64, /* The kernel's limit on nested uretprobes. */
 
 	MAX_RUNTIMES = 7,
 	MANAGED_MAX_WORDS = 8,
@@ -74,6 +75,14 @@ struct walk_position {
 	uint32_t exact; /* Whether `frame` may have FRAME_EXACT. */
 };
 
+/* The return addresses that the kernel has taken off the stack; see walk/uretprobes.h. */
+struct hijacked_returns {
+	uint64_t count, trampoline;
+	struct hijacked_return {
+		uint64_t sp, address; /* As they will be after the return. */
+	} returns[MOST_HIJACKED];
+};
+
 struct cached_rule {
 	uint64_t tag; /* The frame, xor the salt. */
 	uint64_t rule;
@@ -107,6 +116,8 @@ struct walk {
 	struct walk_position next;
 	uint64_t cfa;
 
+	struct hijacked_returns hijacked;
+
 	uint32_t runtime;
 	uint32_t has_managed; /* Whether `managed` belongs to this walk. */
 	uint64_t is_urgent;   /* A step has met names that user space should read at once. */
@@ -139,6 +150,7 @@ static ALWAYS_INLINE void walk_begin(struct walk *walk, uint64_t count, uint64_t
 	walk->status = WALK_GOING;
 	walk->stack_switches = 0;
 	walk->in_memory = 0;
+	walk->hijacked.count = 0;
 	walk->has_managed = false;
 	walk->is_urgent = false;
 }

@@ -118,6 +118,7 @@ WALK_FUNCTION int walk_step(struct walk *walk)
 		return OUTCOME_TOO_DEEP;
 	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
 		return OUTCOME_BAD_FRAME;
+	walk_pass_trampoline(walk);
 	rule = walk_find_rule(walk);
 	if (packed_kind(rule) == PACKED_NO_MAPPING)
 		return WALK_DEFERRED;

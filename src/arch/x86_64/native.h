@@ -12,6 +12,8 @@ enum {
 	NATIVE_CALLEE_SAVED = 1 << 3 | 1 << NATIVE_FP | 0xf << 12,
 	NATIVE_SAVE_SLOTS = 6,
 	NATIVE_RED_ZONE = 128,
+	NATIVE_CALL_PUSHES = 8, /* Bytes. */
+	NATIVE_BREAKPOINT = 0xcc,
 	NATIVE_CALL_BYTES = 8, /* What native_follows_call() looks at. */
 };
 
@@ -64,6 +66,39 @@ static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *fram
 static ALWAYS_INLINE bool native_follows_sigreturn(uint64_t before)
 {
 	return before >> 8 == 0x050f0000000fb8 || before == 0x050f0000000fc0c7;
+}
+
+/*
+ * Until the kernel has found the uprobe, the saved PC is one byte past its breakpoint. Nothing says
+ * which trap it was, but only a breakpoint would be the first byte of an aligned function.
+ */
+static ALWAYS_INLINE bool native_may_follow_breakpoint(const struct native_frame *frame)
+{
+	return frame->orig_rax == UINT64_MAX && frame->pc % 16 == 1;
+}
+
+/*
+ * The trampoline of uretprobes is a breakpoint, or from Linux 6.11: push rax, rcx and r11; a system
+ * call, which puts the return address in the place of rax; pop r11 and rcx; ret.
+ */
+enum {
+	NATIVE_TRAMPOLINE_BYTES = 17
+};
+
+/* The most bytes that it has on the stack. */
+static ALWAYS_INLINE uint64_t native_trampoline_pushed(uint64_t offset)
+{
+	return offset < 15 ? 24 : offset == 15 ? 16 : 8;
+}
+
+static ALWAYS_INLINE bool native_trampoline_has_called(uint64_t offset)
+{
+	return offset >= 13;
+}
+
+static ALWAYS_INLINE bool native_trampoline_is_leaving(uint64_t offset)
+{
+	return offset > 13;
 }
 
 static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)

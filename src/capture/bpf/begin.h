@@ -4,6 +4,7 @@
 
 #include "capture/bpf/environment.h"
 #include "capture/bpf/target.h"
+#include "capture/bpf/uprobes.h"
 
 /* Sets the sample's identity, and gives the salt of its space; 0 if the kernel has none for it. */
 static __always_inline uint64_t find_space(struct scratch *scratch, struct task_struct *task)
@@ -105,6 +106,7 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 		walk->sources = 0;
 		return OUTCOME_COMPAT;
 	}
+	undo_uprobes(walk, task, frame, where != IN_USER_CODE);
 	status = salt ? walk_run(walk) : WALK_DEFERRED;
 	if (status == WALK_DEFERRED || status == WALK_FOREIGN)
 		describe_stacks(scratch, task);

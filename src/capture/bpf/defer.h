@@ -65,6 +65,10 @@ __noinline int defer(struct scratch *scratch)
 	else
 		__builtin_memset(&record->managed, 0, sizeof record->managed);
 	record->managed.thread_pointer = scratch->thread_pointer;
+	record->hijacked.count = 0;
+	if (scratch->walk.hijacked.count)
+		bpf_probe_read_kernel(&record->hijacked, sizeof record->hijacked,
+				      &scratch->walk.hijacked);
 	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 	return status;
 }

@@ -46,8 +46,27 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	unsigned long vaddr, xol_vaddr;
+	struct return_instance *return_instances;
+};
+
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
 	unsigned long start_stack;
+	struct uprobes_state uprobes_state;
 };
 
 struct thread_struct {
@@ -65,6 +84,7 @@ struct task_struct {
 	char comm[16];
 	unsigned long sas_ss_sp, sas_ss_size;
 	struct css_set *cgroups;
+	struct uprobe_task *utask;
 	struct thread_struct thread;
 };
 

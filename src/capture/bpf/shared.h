@@ -102,6 +102,7 @@ struct position_record {
 	struct record_header header;
 	struct walk_position position;
 	struct managed_position managed;
+	struct hijacked_returns hijacked;
 };
 
 struct note_record {

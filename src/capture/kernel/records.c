@@ -88,8 +88,9 @@ static struct sample sample_of(const struct sample_record *record, size_t size,
 	};
 
 	if (partial->has_position) {
-		sample.position = &partial->position;
-		sample.managed = &partial->managed;
+		sample.position = &partial->stopped.position;
+		sample.managed = &partial->stopped.managed;
+		sample.hijacked = &partial->stopped.hijacked;
 		sample.pieces = partial->pieces;
 		sample.piece_count = partial->page_count;
 	}
@@ -108,8 +109,7 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 	if (record->kind == RECORD_PAGE) {
 		add_page(partial, (const struct page_record *)record);
 	} else if (record->kind == RECORD_POSITION) {
-		partial->position = ((const struct position_record *)record)->position;
-		partial->managed = ((const struct position_record *)record)->managed;
+		partial->stopped = *(const struct position_record *)record;
 		partial->has_position = true;
 	} else if (record->kind == RECORD_NOTE) {
 		return add_note(partial, (const struct note_record *)record);

@@ -7,8 +7,7 @@
 /* What has arrived of the deferred sample in one scratch. */
 struct partial_sample {
 	uint64_t time;
-	struct walk_position position;
-	struct managed_position managed;
+	struct position_record stopped;
 	bool has_position;
 	VECTOR(uint8_t) notes;
 	size_t page_count;
