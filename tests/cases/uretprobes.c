@@ -1,6 +1,6 @@
 /*
  * build: $CC -no-pie -o $OUT $SRC
- * expect: main;outer;nested;nested;nested
+ * expect: main;outer;nested;nested;nested;work
  * why: while a uretprobe waits, the stack holds the kernel's trampoline and not a return address
  */
 #include <linux/perf_event.h>
@@ -30,20 +30,17 @@ static void probe_return_of(const void *function)
 		exit(3);
 }
 
-FRAME void brief(void)
+FRAME void work(void)
 {
-	spin(10);
+	spin(3000000);
 }
 
 FRAME void nested(int depth)
 {
-	if (depth) {
+	if (depth)
 		nested(depth - 1);
-	} else {
-		spin(1000000);
-		for (int i = 0; i < 10; i++)
-			brief();
-	}
+	else
+		work();
 	__asm__ volatile("");
 }
 
@@ -59,7 +56,7 @@ int main(int argc, char **argv)
 
 	probe_return_of(outer);
 	probe_return_of(nested);
-	probe_return_of(brief);
+	probe_return_of(work);
 	while (family_seconds() < seconds)
 		outer();
 	return 0;
