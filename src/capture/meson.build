@@ -65,6 +65,7 @@ sources += files(
   'locations.c',
   'managed.c',
   'probe.c',
+  'probe_frames.c',
   'recorder.c',
   'renew.c',
   'sideband.c',

@@ -9,6 +9,7 @@
 #include "capture/attach.h"
 #include "capture/choose.h"
 #include "capture/foresee.h"
+#include "capture/probe_frames.h"
 #include "capture/renew.h"
 #include "capture/stand_in.h"
 #include "capture/tracer.h"
@@ -368,7 +369,7 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 		collector->profile->duration =
 			(int64_t)((recorder->stopped_at ?: clock_now()) - recorder->started_at);
 	*profile = collector->profile;
-	return NULL;
+	return recorder->intake.tracers.count ? probe_frames_remove(collector) : NULL;
 }
 
 struct error *recorder_forget_samples(struct recorder *recorder)

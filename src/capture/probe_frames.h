@@ -1,0 +1,11 @@
+/* A stack that a probe took in the kernel ends in the probe's own machinery, which is of no
+ * interest. */
+#pragma once
+
+#include "capture/collector.h"
+
+/* The stack without those frames. Its kernel frames must have their names. */
+uint32_t probe_frames_skip(const struct profile *profile, uint32_t stack);
+
+/* Takes them off every sample but the CPU clock's, which may well have landed in a probe. */
+MUST_CHECK struct error *probe_frames_remove(struct collector *collector);
