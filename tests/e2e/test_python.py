@@ -110,6 +110,37 @@ def test_freed_code_never_lends_its_name(python: Python, record: Recorder) -> No
         check(recording, name, f"<module>;reuse;repeat;take_turns;run_{name};run_afresh;{name}$")
 
 
+@pytest.fixture(scope="module")
+def brief(python: Python, tmp_path_factory: pytest.TempPathFactory) -> Recording:
+    return QuickRecorder(tmp_path_factory.mktemp("brief")).launched(python.kinds("brief", 0.1),
+                                                                    "-F", 9999)
+
+
+def test_a_throw_passes_through_the_delegating_generator(brief: Recording) -> None:
+    check(brief, "spin", r"<module>;brief;throw;repeat;.*<lambda>;delegate;catcher;spin$")
+
+
+def test_frames_keep_their_places_while_the_loop_is_entered_and_left(brief: Recording) -> None:
+    def is_in_place(stack: Stack) -> bool:
+        """C calls each key, so native frames come just before it, and none of those first."""
+        places = [i for i, frame in enumerate(stack.frames) if frame.endswith("_key_[j]")]
+        return not any(stack.frames[i - 1].endswith("_[j]") for i in places)
+
+    reached = check(brief, "call_keys", "<module>;brief;keys;repeat;call_keys(;outer_key|$)")
+    assert_share(reached, 1, is_in_place, "have C between the keys")
+    assert len({s.frames[:s.frames.index("<module>_[j]") - 1] for s in reached}) == 1
+
+
+def test_freed_code_never_lends_its_file(brief: Recording) -> None:
+    folded = unspool("report", brief.profile, "--format", "folded", "--lines").stdout
+    assert set(re.findall(r";from_(\w+) .*;namesake \((\w+)\.py", folded)) == {
+        ("left", "left"), ("right", "right")}
+
+
+def test_a_subinterpreter_stands_on_its_caller(brief: Recording) -> None:
+    check(brief, "guest", "<module>;brief;subinterpreter;<module>;guest$")
+
+
 def test_names_beyond_ascii(python: Python, record: Recorder) -> None:
     recording = record.launched(python.kinds("unicode"))
     name = "计算" if python.version == "3.10" else "Größe.计算"

@@ -131,19 +131,29 @@ static bool make_note(const struct cpython_layout *layout, const struct runtime_
 {
 	AUTO(memory) memory = { .process = process };
 	uint64_t name = memory_number(&memory, note->code + layout->code_name, 8);
-	uint64_t qualified = memory_number(&memory, note->code + layout->code_qualified_name, 8);
-	uint64_t file = memory_number(&memory, note->code + layout->code_file, 8);
+	struct cpython_traits traits = {
+		.name = memory_number(&memory, note->code + layout->code_qualified_name, 8),
+		.file = memory_number(&memory, note->code + layout->code_file, 8),
+		.lines = memory_number(&memory, note->code + layout->code_lines, 8),
+		.name_hash = memory_number(&memory, name + layout->object_size + 8, 8),
+		.first_line = memory_number(&memory, note->code + layout->code_first_line, 4),
+		.serial = memory_number(&memory, note->code + layout->code_serial, 4),
+	};
 
-	note->lines_address = memory_number(&memory, note->code + layout->code_lines, 8);
-	note->first_line = memory_number(&memory, note->code + layout->code_first_line, 4);
-	return copy_object(process, qualified, note->name, sizeof note->name) &&
-	       copy_object(process, file, note->file, sizeof note->file) &&
-	       memory_read(&memory, note->lines_address, note->lines, layout->object_size + 16U) &&
+	if (layout->scheme != CPYTHON_ENTRY_FRAMES) {
+		uint64_t length = memory_number(&memory, traits.file + layout->object_size, 8);
+
+		traits.file_ending =
+			memory_number(&memory, traits.file + layout->string_size - 8 + length, 8);
+	}
+	note->lines_address = traits.lines;
+	note->first_line = traits.first_line;
+	return copy_object(process, traits.name, note->name, sizeof note->name) &&
+	       copy_object(process, traits.file, note->file, sizeof note->file) &&
+	       memory_read(&memory, traits.lines, note->lines, layout->object_size + 16U) &&
 	       memory_number(&memory, note->code + layout->object_size - 8, 8) ==
 		       layout->code_type &&
-	       cpython_fingerprint(memory_number(&memory, name + layout->object_size + 8, 8),
-				   qualified, file, note->lines_address,
-				   note->first_line) == note->fingerprint;
+	       cpython_fingerprint(&traits) == note->fingerprint;
 }
 
 struct python_code *python_codes_find(struct python_codes *codes,

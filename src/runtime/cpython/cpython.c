@@ -7,7 +7,8 @@
 #include "runtime/cpython/layout.h"
 
 enum {
-	LARGEST_LOOP = 4 << 20
+	LARGEST_LOOP = 4 << 20,
+	LONGEST_PROLOGUE = 512,
 };
 
 /* With the file's own addresses. */
@@ -31,6 +32,38 @@ static void add_part(struct interpreter *interpreter, const struct function_rang
 			(struct claim){ function->start, .end = function->end };
 }
 
+static bool links_cframe(const struct arch *arch, const struct instruction *instruction,
+			 const struct cpython_layout *layout)
+{
+	for (size_t i = 0; i < instruction->effect_count; i++) {
+		const struct effect *effect = &instruction->effects[i];
+
+		if (effect->kind == EFFECT_STORE && effect->to != arch->sp &&
+		    effect->amount == layout->thread_cframe)
+			return true;
+	}
+	return false;
+}
+
+/* It ends at the first branch after the store to the thread's `cframe`. 0 if there is none. */
+static uint16_t measure_prologue(const struct arch *arch, struct bytes code,
+				 const struct cpython_layout *layout)
+{
+	struct instruction instruction;
+	bool has_linked = false;
+
+	for (size_t at = 0;
+	     layout->thread_cframe && at < LONGEST_PROLOGUE &&
+	     instruction_decode(arch, (struct bytes){ code.data + at, code.size - at },
+				layout->loop + at, &instruction);
+	     at += instruction.length) {
+		if (has_linked && instruction.flow != FLOW_NEXT)
+			return (uint16_t)at;
+		has_linked |= links_cframe(arch, &instruction, layout);
+	}
+	return 0;
+}
+
 /*
  * Compilers move the loop's cold parts elsewhere, and stripping takes their names. They are
  * whatever it jumps to. To take in a function that it only tail-calls does no harm.
@@ -46,6 +79,9 @@ static struct error *find_parts(const struct elf_file *elf, struct elf_export lo
 		(struct claim){ loop.address, .end = loop.address + loop.size };
 	TRY(cfi_read_functions(elf, &functions));
 	TRY(elf_read_address(elf, loop.address, MIN(loop.size, LARGEST_LOOP), &code));
+	interpreter->layout.loop = loop.address;
+	interpreter->layout.prologue_size =
+		measure_prologue(elf->arch, elf_data_bytes(&code), &interpreter->layout);
 	for (size_t at = 0;
 	     instruction_decode(elf->arch, (struct bytes){ code.data + at, code.size - at },
 				loop.address + at, &instruction);
@@ -86,6 +122,7 @@ static struct error *attach(void *found, const struct runtime_process *process,
 	codes->layout = interpreter->layout;
 	codes->layout.interpreters += process->bias;
 	codes->layout.code_type += process->bias;
+	codes->layout.loop += process->bias;
 	memcpy(instance->layout, &codes->layout, sizeof codes->layout);
 	for (size_t i = 0; i < interpreter->part_count; i++)
 		instance->claims[instance->claim_count++] =

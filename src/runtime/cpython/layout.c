@@ -21,29 +21,20 @@ static const struct cpython_layout python_3_10 = {
 	.code_name = 112,	 .code_qualified_name = 112,
 	.code_lines = 120,	 .code_first_line = 40,
 	.string_size = 48,	 .wide_string_size = 72,
+	.code_serial = 32,
 };
 
 static const struct cpython_layout python_3_11 = {
-	COMMON_OFFSETS,
-	.scheme = CPYTHON_CFRAME_CHAINS,
-	.interpreters = 40,
-	.interpreter_threads = 16,
-	.thread_id = 152,
-	.thread_cframe = 56,
-	.cframe_frame = 8,
-	.cframe_previous = 16,
-	.frame_previous = 48,
-	.frame_code = 32,
-	.frame_instruction = 56,
-	.frame_mark = 68,
-	.code_file = 112,
-	.code_name = 120,
-	.code_qualified_name = 128,
-	.code_lines = 136,
-	.code_first_line = 72,
-	.code_instructions = 184,
-	.string_size = 48,
-	.wide_string_size = 72,
+	COMMON_OFFSETS,		  .scheme = CPYTHON_CFRAME_CHAINS,
+	.interpreters = 40,	  .interpreter_threads = 16,
+	.thread_id = 152,	  .thread_cframe = 56,
+	.cframe_frame = 8,	  .cframe_previous = 16,
+	.frame_previous = 48,	  .frame_code = 32,
+	.frame_instruction = 56,  .code_file = 112,
+	.code_name = 120,	  .code_qualified_name = 128,
+	.code_lines = 136,	  .code_first_line = 72,
+	.code_instructions = 184, .code_serial = 16,
+	.string_size = 48,	  .wide_string_size = 72,
 };
 
 static const struct cpython_layout python_3_12 = {
@@ -52,11 +43,11 @@ static const struct cpython_layout python_3_12 = {
 	.thread_id = 136,	  .thread_cframe = 56,
 	.cframe_frame = 0,	  .frame_previous = 8,
 	.frame_code = 0,	  .frame_instruction = 56,
-	.frame_mark = 70,	  .code_file = 112,
+	.frame_owner = 70,	  .code_file = 112,
 	.code_name = 120,	  .code_qualified_name = 128,
 	.code_lines = 136,	  .code_first_line = 68,
 	.code_instructions = 192, .string_size = 40,
-	.wide_string_size = 56,
+	.wide_string_size = 56,	  .code_serial = 92,
 };
 
 /*
@@ -113,7 +104,7 @@ static bool read_debug_offsets(const struct elf_data *data, unsigned minor,
 	    !(ids = find_section(&offsets, begins_thread_ids)) ||
 	    !(frame = find_section(&offsets, begins_frame)) ||
 	    !(code = find_section(&offsets, begins_code)) || words[9] > LARGEST_OFFSET ||
-	    frame[0] > CPYTHON_FRAME_BYTES || code[4] + 8 > CPYTHON_CODE_BYTES)
+	    frame[0] > CPYTHON_FRAME_BYTES || code[4] + 8 > CPYTHON_CODE_BYTES || code[7] > code[1])
 		return false;
 	object_size = words[2] ? 32 : 16; /* Whether it is free-threaded. */
 	has_copies = words[2] && minor >= 14;
@@ -128,7 +119,7 @@ static bool read_debug_offsets(const struct elf_data *data, unsigned minor,
 		.frame_previous = (uint16_t)frame[1],
 		.frame_code = (uint16_t)frame[2],
 		.frame_instruction = (uint16_t)frame[3],
-		.frame_mark = (uint16_t)frame[5],
+		.frame_owner = (uint16_t)frame[5],
 		.frame_copy = has_copies ? (uint16_t)frame[7] : 0,
 		.code_file = (uint16_t)code[1],
 		.code_name = (uint16_t)code[2],
@@ -137,6 +128,8 @@ static bool read_debug_offsets(const struct elf_data *data, unsigned minor,
 		.code_first_line = (uint16_t)code[5],
 		.code_instructions = (uint16_t)code[9],
 		.code_copies = has_copies ? (uint16_t)code[10] : 0,
+		/* It is not listed. It is the last number before the names of the locals. */
+		.code_serial = (uint16_t)(code[7] - 4),
 		.object_size = object_size,
 		.string_size = (uint16_t)(object_size + 24),
 		.wide_string_size = (uint16_t)(object_size + 40),

@@ -2,13 +2,14 @@
 
 import asyncio
 import hashlib
+import importlib
 import multiprocessing
 import os
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 time.sleep(0.3)  # For the profiler, which has just met the interpreter, to load its tables.
 SECONDS = float(sys.argv[2])
@@ -76,10 +77,64 @@ def coroutines() -> None:
     asyncio.run(outer_coroutine())
 
 
-def run_afresh(name: str) -> None:
+def catcher() -> Generator[None, None, None]:
+    while True:
+        try:
+            yield
+        except KeyError:
+            spin(2000)
+
+
+def delegate() -> Generator[None, None, None]:
+    yield from catcher()
+
+
+def throw() -> None:
+    """As when a task is cancelled: `delegate` is on the stack, though nothing runs it."""
+    generator = delegate()
+    next(generator)
+    repeat(lambda: generator.throw(KeyError))
+
+
+def inner_key(number: int) -> int:
+    return number
+
+
+def outer_key(number: int) -> int:
+    return max(range(number), key=inner_key)
+
+
+def call_keys() -> None:
+    min([20] * 50, key=outer_key)
+
+
+def keys() -> None:
+    """Much of the time goes on entering and leaving the evaluation loop."""
+    repeat(call_keys)
+
+
+def subinterpreter() -> None:
+    module = importlib.import_module(
+        "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    interpreter = module.create()
+    module.run_string(interpreter, f"""import time
+def guest(end):
+    while time.process_time() < end: sum(range(1000))
+guest(time.process_time() + {SECONDS})""")
+    module.destroy(interpreter)
+
+
+def brief() -> None:
+    throw()
+    keys()
+    namesakes()
+    subinterpreter()
+
+
+def run_afresh(name: str, file: str = "string") -> None:
     """Its code is freed on return, and the next call's takes its place."""
     scope: dict[str, Callable[[], None]] = {}
-    exec(f"def {name}():\n for _ in range(20000): pass", scope)
+    exec(compile(f"def {name}():\n for _ in range(20000): pass", f"{file}.py", "exec"), scope)
     scope.pop(name)()
 
 
@@ -98,6 +153,18 @@ def take_turns() -> None:
 
 def reuse() -> None:
     repeat(take_turns)
+
+
+def from_left() -> None:
+    run_afresh("namesake", "left")
+
+
+def from_right() -> None:
+    run_afresh("namesake", "right")
+
+
+def namesakes() -> None:
+    repeat(lambda: [run() for run in (from_left, from_right, from_right)])
 
 
 class Größe:
