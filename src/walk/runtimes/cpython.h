@@ -125,10 +125,19 @@ WALK_FUNCTION int cpython_search(struct walk *walk, uint64_t to_skip)
 	return CPYTHON_WORK(walk)->status != 0;
 }
 
+/* Keeps what the last search found, for the thread's next sample. */
+static ALWAYS_INLINE void cpython_remember_thread(struct walk *walk)
+{
+	uint64_t *cached = cpython_cached(walk, walk->managed.thread_pointer ^ walk->salt);
+
+	cached[0] = walk->managed.thread_pointer ^ walk->salt;
+	cached[1] = CPYTHON_WORK(walk)->thread;
+}
+
 static ALWAYS_INLINE bool cpython_find_thread(struct walk *walk)
 {
 	uint64_t key = walk->managed.thread_pointer ^ walk->salt;
-	uint64_t *cached = cpython_cached(walk, key);
+	const uint64_t *cached = cpython_cached(walk, key);
 
 	if (!walk->managed.thread_pointer)
 		return false;
@@ -136,8 +145,7 @@ static ALWAYS_INLINE bool cpython_find_thread(struct walk *walk)
 		return true;
 	if (!cpython_search(walk, 0))
 		return false;
-	cached[0] = key;
-	cached[1] = CPYTHON_WORK(walk)->thread;
+	cpython_remember_thread(walk);
 	return true;
 }
 
@@ -361,29 +369,38 @@ static ALWAYS_INLINE void cpython_rejoin(struct walk *walk, uint64_t cfa)
 	cursor->has_failed = !cursor->frame;
 }
 
-/* Takes the call from whichever of the thread's states has its mark in this native frame. */
-static ALWAYS_INLINE int cpython_take_elsewhere(struct walk *walk, uint64_t cfa)
+/*
+ * Takes the call from whichever of the thread's states has its mark in this native frame. If none
+ * has, it gives `status`.
+ */
+static ALWAYS_INLINE int cpython_take_elsewhere(struct walk *walk, uint64_t cfa, int status,
+						bool is_first)
 {
 	struct cpython_cursor *cursor = CPYTHON_CURSOR(walk), *saved = &CPYTHON_WORK(walk)->saved;
 	uint64_t interpreter = cpython_word(walk, CPYTHON(walk)->interpreters);
+	/* A call that is under way has frames. The remembered state may be a dead thread's. */
+	bool is_suspect = is_first && !walk_is_exact(walk);
 
 	if (!interpreter)
 		return WALK_GOING;
-	if (!cpython_word(walk, interpreter + CPYTHON(walk)->interpreter_next))
-		return WALK_UNDECIDED;
+	if (!is_suspect && !cpython_word(walk, interpreter + CPYTHON(walk)->interpreter_next))
+		return status;
 	*saved = *cursor;
 	for (uint64_t to_skip = 0; to_skip < CPYTHON_MOST_SEARCHES; to_skip++) {
-		int status;
+		int taken;
 
 		if (cursor->searches++ >= CPYTHON_MOST_SEARCHES || !cpython_search(walk, to_skip))
 			break;
-		status = cpython_take_call(walk, cfa);
-		if (status != WALK_UNDECIDED && status != WALK_GOING)
-			return status;
+		taken = cpython_take_call(walk, cfa);
+		if (taken == WALK_UNDECIDED || taken == WALK_GOING)
+			continue;
+		if (is_first)
+			cpython_remember_thread(walk);
+		return taken;
 	}
 	cursor->frame = saved->frame;
 	cursor->mark = saved->mark;
-	return WALK_UNDECIDED;
+	return status;
 }
 
 static ALWAYS_INLINE uint64_t cpython_cfa(struct walk *walk, uint64_t rule)
@@ -405,11 +422,13 @@ WALK_FUNCTION int cpython_step(struct walk *walk, uint64_t rule)
 	struct cpython_cursor *cursor;
 	uint64_t cfa;
 	int status;
+	bool is_first;
 
 	WALK_REQUIRE(walk);
 	cursor = CPYTHON_CURSOR(walk);
 	cfa = cpython_cfa(walk, rule);
-	if (!cursor->has_begun) {
+	is_first = !cursor->has_begun;
+	if (is_first) {
 		if (!cpython_begin(walk, cfa))
 			return WALK_NATIVE;
 	} else if (cursor->mark_depth) {
@@ -417,8 +436,8 @@ WALK_FUNCTION int cpython_step(struct walk *walk, uint64_t rule)
 	}
 	/* A deferred walk has the cursor, but no longer the heap. */
 	status = cursor->has_failed ? WALK_GOING : cpython_take_call(walk, cfa);
-	if (status == WALK_UNDECIDED)
-		status = cpython_take_elsewhere(walk, cfa);
+	if (!cursor->has_failed && (status == WALK_UNDECIDED || status == WALK_GOING))
+		status = cpython_take_elsewhere(walk, cfa, status, is_first);
 	if (status == WALK_GOING) {
 		cursor->has_failed = true;
 		WALK_TRY(walk_push_missing(walk, RUNTIME_cpython));

@@ -117,6 +117,7 @@ def subinterpreter() -> None:
     module = importlib.import_module(
         "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
     interpreter = module.create()
+    time.sleep(0.2)  # For the table of that module.
     module.run_string(interpreter, f"""import time
 def guest(end):
     while time.process_time() < end: sum(range(1000))
