@@ -253,6 +253,16 @@ def test_audit_and_sframe_use_the_table(go: Toolchain, tmp_path: Path) -> None:
     assert re.search(r"covers \d+ of \d+ bytes .*\(99\.9", said)
 
 
+def test_the_table_is_found_in_a_file_laid_out_as_a_plugin(debian: Toolchain,
+                                                           tmp_path: Path) -> None:
+    """A plugin has no section for its table, and none for build information."""
+    program = debian.build("cgo", "-buildmode=pie", f"{STRIP} -linkmode=external")
+    (tmp_path / "plugin").write_bytes(program.read_bytes().replace(
+        b".go.buildinfo", b".no.buildinfo").replace(b".gopclntab", b".nopclntab"))
+    audit = json.loads(unspool("audit", "--json", tmp_path / "plugin").stdout)
+    assert audit["files"][0]["coverage"]["go_table"]["share"] > 0.95
+
+
 def test_an_unknown_table_is_named(debian: Toolchain, tmp_path: Path) -> None:
     header = b"\xff\xff\xff\0\0\x01\x08"
     (tmp_path / "old").write_bytes(

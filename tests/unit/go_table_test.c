@@ -5,6 +5,7 @@
 enum {
 	TEXT = 0x401000,
 	RDX = 1,
+	RBX = 3,
 	RBP = 6,
 	RSP = 7,
 };
@@ -118,6 +119,27 @@ TEST(on_another_stack_the_caller_is_found_by_a_copy_or_not_at_all)
 	assert_frame(41, RSP, 8, VALUE_SAME);
 }
 
+TEST(a_copy_outlasts_a_call_if_the_function_returns_by_it)
+{
+	AUTO(row_set) rows = { .arch = &arch_x86_64 };
+	uint8_t calls_c[sizeof code];
+	struct go_table table;
+
+	/* As in racecall. `mov %rsp, %rdx` becomes `mov %rsp, %rbx`, which C preserves. */
+	memcpy(calls_c, code, sizeof code);
+	calls_c[32] = 0xe3;
+	assert_succeeds(go_table_init(&table, bytes_of(&sample), TEXT));
+	assert_succeeds(go_rows_of_table(&table, (struct bytes){ calls_c, sizeof calls_c },
+					 "sample", &rows, NULL));
+	for (uint64_t offset = 36; offset <= 38; offset++) {
+		const struct row *row = row_set_find(&rows, TEXT + offset);
+
+		require(row);
+		assert_int_equal(row_set_rule(&rows, row->rule)->cfa.base, RBX);
+		assert_int_equal(row_set_rule(&rows, row->rule)->ra.kind, VALUE_LOAD);
+	}
+}
+
 TEST(a_damaged_function_costs_only_itself)
 {
 	AUTO(row_set) rows = { .arch = &arch_x86_64 };
@@ -159,6 +181,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_frame_pointer_is_in_its_slot_only_once_it_is_stored),
 		cmocka_unit_test(on_another_stack_the_caller_is_found_by_a_copy_or_not_at_all),
+		cmocka_unit_test(a_copy_outlasts_a_call_if_the_function_returns_by_it),
 		cmocka_unit_test(a_damaged_function_costs_only_itself),
 		cmocka_unit_test(no_damage_leads_outside_the_table_or_the_code),
 	};

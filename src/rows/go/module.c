@@ -139,8 +139,11 @@ static struct error *find_table(const struct elf_file *elf, struct go_module *mo
 			       ? NULL
 			       : error_new("Go's PC table is damaged, or older than Go 1.18");
 	}
-	/* An external linker merges the table into other data. */
+	/* An external linker merges the table into other data. A plugin has no build information.
+	 */
 	section = elf_find_section(elf, ".go.buildinfo");
+	if (!section)
+		section = elf_find_section(elf, ".noptrdata");
 	if (elf->sections.count && (!section || section->type == SHT_NOBITS))
 		return NULL;
 	for (size_t i = elf->segments.count; i-- > 0 && !module->contents.data;) {

@@ -24,6 +24,7 @@ struct step {
 	struct state state;
 	int32_t height;
 	bool switches;	   /* It writes the stack pointer, and the height does not change. */
+	uint8_t restores;  /* The register from which the next switch takes the stack pointer. */
 	bool is_returning; /* It leads straight to a return, so the stack pointer is back. */
 };
 
@@ -43,12 +44,22 @@ static bool writes(const struct instruction *instruction, unsigned number)
 	return instruction->clobbers >> number & 1;
 }
 
+static uint8_t source_of_copy(const struct instruction *instruction)
+{
+	const struct effect *effect = &instruction->effects[0];
+
+	return instruction->effect_count == 1 && effect->kind == EFFECT_SUM && !effect->amount
+		       ? effect->from
+		       : NO_REGISTER;
+}
+
 /* Leaves `steps` empty unless all of the function can be decoded. */
 static struct error *decode(const struct go_frame *frame, struct steps *steps)
 {
 	const struct go_function *function = &frame->function;
 	struct go_series heights = go_series_of(frame->table, function, function->heights);
 	uint64_t address = function->start;
+	uint8_t restores = NO_REGISTER;
 	bool is_returning = false;
 
 	for (int32_t height = go_series_seek(&heights, address); address < heights.end;) {
@@ -73,16 +84,24 @@ static struct error *decode(const struct go_frame *frame, struct steps *steps)
 		is_returning &= step->instruction.flow == FLOW_NEXT && !step->switches;
 		is_returning |= step->instruction.flow == FLOW_RETURN;
 		step->is_returning = is_returning;
+		step->restores = restores;
+		if (step->switches || step->instruction.flow != FLOW_NEXT)
+			restores =
+				step->switches ? source_of_copy(&step->instruction) : NO_REGISTER;
 	}
 	return NULL;
 }
 
-/* The runtime's helper that notes where a goroutine stands. It changes only r9. */
-static bool keeps_registers(const struct go_frame *frame, const struct instruction *call)
+static bool keeps_copy(const struct go_frame *frame, const struct step *call)
 {
 	struct go_function callee;
 
-	return !call->is_indirect && go_table_find(frame->table, call->target, &callee) &&
+	/* The function relies on that itself, so it is calling C. */
+	if (call->restores == call->state.copy && arch_x86_64.callee_saved >> call->restores & 1)
+		return true;
+	/* The runtime's helper that notes where a goroutine stands. It changes only r9. */
+	return !call->instruction.is_indirect &&
+	       go_table_find(frame->table, call->instruction.target, &callee) &&
 	       !strcmp(callee.name, "gosave_systemstack_switch");
 }
 
@@ -96,7 +115,7 @@ static struct state state_after(const struct go_frame *frame, const struct step 
 	state.has_frame &= !writes(instruction, arch->fp);
 	if (state.copy != NO_REGISTER &&
 	    (writes(instruction, state.copy) || instruction->flow == FLOW_SYSTEM_CALL ||
-	     (instruction->flow == FLOW_CALL && !keeps_registers(frame, instruction))))
+	     (instruction->flow == FLOW_CALL && !keeps_copy(frame, step))))
 		state.copy = NO_REGISTER;
 	if (!state.is_away && instruction->effect_count == 1 && first->kind == EFFECT_SUM &&
 	    first->from == arch->sp && first->to != arch->sp && first->to < arch->register_count) {
