@@ -5,7 +5,7 @@
 #include "walk/walker.h"
 
 enum {
-	V8_BASELINE_PROLOGUE_BYTES = 20,
+	V8_LONGEST_CALL = 7, /* Through a table, where the built-ins are out of direct reach. */
 	V8_LONGEST_SEARCH = 1024,
 };
 
@@ -36,10 +36,15 @@ static ALWAYS_INLINE bool v8_is_prologue(uint64_t code)
 	return (uint32_t)code == 0xe5894855; /* push %rbp; mov %rsp, %rbp */
 }
 
-/* mov $FRAME_SIZE, %ebx; movabs $BYTECODE, %r12; and then a call that makes the frame. */
-static ALWAYS_INLINE bool v8_is_baseline_prologue(uint64_t code)
+/*
+ * Baseline code starts with `mov $FRAME_SIZE, %ebx` or `xor %ebx, %ebx`, then `movabs $BYTECODE,
+ * %r12`, and then a call that makes the frame. Gives the offset of that call, or 0 for other code.
+ */
+static ALWAYS_INLINE uint64_t v8_baseline_call(uint64_t start)
 {
-	return (code & 0xffff00000000ff) == 0xbc4900000000bb;
+	if ((uint32_t)start == 0xbc49db33)
+		return 12;
+	return (start & 0xffff00000000ff) == 0xbc4900000000bb ? 15 : 0;
 }
 
 /* Takes the caller from the stack. */
@@ -109,13 +114,14 @@ static long v8_look_ahead(uint32_t index, struct walk **context)
 /* Compiled code is aligned, and makes its frame within a few instructions. */
 WALK_FUNCTION int v8_precedes_prologue(struct walk *walk, uint64_t pc)
 {
-	uint64_t offset = pc % V8_CODE_ALIGNMENT;
+	uint64_t offset = pc % V8_CODE_ALIGNMENT, call;
 
 	WALK_REQUIRE(walk);
 	if (!env_read_metadata(walk, pc - offset, walk->note, V8_CODE_ALIGNMENT + 8))
 		return false;
-	if (v8_is_baseline_prologue(walk_field(walk, 0, 8)))
-		return offset < V8_BASELINE_PROLOGUE_BYTES;
+	call = v8_baseline_call(walk_field(walk, 0, 8));
+	if (call)
+		return offset <= call;
 	V8_WORK(walk)->end = offset;
 	env_loop(walk, (uint32_t)(V8_CODE_ALIGNMENT - offset), v8_look_ahead);
 	return V8_WORK(walk)->is_found != 0;
@@ -162,10 +168,10 @@ WALK_FUNCTION int v8_precedes_any_frame(struct walk *walk, uint64_t pc)
 static ALWAYS_INLINE void v8_skip_unmade_frame(struct walk *walk)
 {
 	uint64_t pc = V8_WORK(walk)->pc, sp = V8_WORK(walk)->sp;
+	uint64_t offset = pc % V8_CODE_ALIGNMENT;
+	uint64_t call = v8_baseline_call(v8_code_word(walk, pc - offset));
 
-	if (pc % V8_CODE_ALIGNMENT != V8_BASELINE_PROLOGUE_BYTES ||
-	    !v8_is_baseline_prologue(v8_code_word(walk, pc - V8_BASELINE_PROLOGUE_BYTES)) ||
-	    v8_returns_to_v8_at(walk, sp))
+	if (!call || offset - call > V8_LONGEST_CALL || v8_returns_to_v8_at(walk, sp))
 		return;
 	V8_WORK(walk)->pc = pc;
 	V8_WORK(walk)->sp = sp;
