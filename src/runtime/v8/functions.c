@@ -8,6 +8,8 @@ enum {
 	SCRIPT_SOURCE = 8,
 	SCRIPT_NAME = 16,
 	SCRIPT_LINE_OFFSET = 24,
+	SCRIPT_TYPE = 48,
+	SCRIPT_IS_WASM = 3,
 	DEBUG_INFO_SCRIPT = 24,
 
 	/* A ScopeInfo has slots for what its flags say, in a fixed order. */
@@ -191,21 +193,41 @@ static void name_by_place(const struct v8_script *script, uint32_t line, char *t
 		snprintf(text, NAME_BYTES, "(anonymous %.400s:%u)", slash ? slash + 1 : path, line);
 }
 
+static struct v8_function *add_function(struct v8_functions *functions, struct v8_function fields,
+					const char *name)
+{
+	struct v8_function *function = malloc(sizeof *function + strlen(name) + 1);
+
+	if (!function || !succeeds(VECTOR_PUSH(&functions->all_functions, function))) {
+		free(function);
+		return NULL;
+	}
+	*function = fields;
+	memcpy(function->name, name, strlen(name) + 1);
+	functions->bytes += 2 * sizeof *function + strlen(name);
+	return function;
+}
+
 static struct v8_function *read_function(struct v8_functions *functions, struct v8_heap *heap,
 					 uint64_t shared)
 {
 	uint64_t address = v8_field(heap, shared, heap->release->layout.shared_script);
 	struct declaration declaration = { 0 };
 	const struct v8_script *script = NULL;
-	struct v8_function *function;
 	char name[NAME_BYTES] = "";
 	uint32_t line;
 
 	if (v8_type(heap, address) == heap->release->types.debug_info)
 		address = v8_field(heap, address, DEBUG_INFO_SCRIPT);
-	if (v8_type(heap, address) == heap->release->types.script &&
-	    !(script = script_at(functions, heap, address)))
-		return NULL;
+	if (v8_type(heap, address) == heap->release->types.script) {
+		/* An export's own name is just its number. */
+		if (v8_small_integer(v8_field(heap, address, SCRIPT_TYPE)) == SCRIPT_IS_WASM)
+			return add_function(functions, (struct v8_function){ .is_wasm = true },
+					    "[wasm]");
+		script = script_at(functions, heap, address);
+		if (!script)
+			return NULL;
+	}
 	if (!read_declaration(heap, shared, &declaration) ||
 	    !read_name(heap, declaration.name, name) ||
 	    (!*name && !read_name(heap, declaration.inferred_name, name)) || heap->memory.failed)
@@ -213,15 +235,8 @@ static struct v8_function *read_function(struct v8_functions *functions, struct 
 	line = line_of(script, declaration.position);
 	if (!*name)
 		name_by_place(script, line, name);
-	function = malloc(sizeof *function + strlen(name) + 1);
-	if (!function || !succeeds(VECTOR_PUSH(&functions->all_functions, function))) {
-		free(function);
-		return NULL;
-	}
-	*function = (struct v8_function){ .start_line = line, .script = script };
-	memcpy(function->name, name, strlen(name) + 1);
-	functions->bytes += 2 * sizeof *function + strlen(name);
-	return function;
+	return add_function(functions, (struct v8_function){ .start_line = line, .script = script },
+			    name);
 }
 
 const struct v8_function *v8_function_at(struct v8_functions *functions, struct v8_heap *heap,

@@ -12,6 +12,7 @@ struct v8_script {
 
 struct v8_function {
 	uint32_t fingerprint, start_line;
+	bool is_wasm;			/* It stands for an export of a module. */
 	const struct v8_script *script; /* May be NULL. */
 	char name[];
 };

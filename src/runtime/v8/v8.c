@@ -104,6 +104,9 @@ static bool name_compiled(struct v8 *v8, struct v8_heap *heap, const struct fram
 
 	if (!function || !find_code(v8, heap, frame, &code))
 		return false;
+	/* The wrapper by which JavaScript calls an export is shared among those of one type. */
+	if (function->is_wasm)
+		return code.kind < v8->release->baseline_kind && v8_add_frame(function, -1, names);
 	if (code.kind == v8->release->baseline_kind
 		    ? v8_bytecode_of(heap, frame->shared) != code.data
 		    : v8_optimised_function(heap, &code) != frame->shared)

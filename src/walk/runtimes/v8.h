@@ -170,8 +170,7 @@ WALK_FUNCTION int v8_leave_frameless(struct walk *walk, uint64_t pc, int is_buil
 	}
 	/* Baseline code does not lead to its function, but that is still in a register. */
 	is_identified =
-		!is_builtin &&
-		v8_baseline_call(v8_code_word(walk, pc - pc % V8_CODE_ALIGNMENT)) &&
+		!is_builtin && v8_baseline_call(v8_code_word(walk, pc - pc % V8_CODE_ALIGNMENT)) &&
 		v8_identify(walk, walk->at.registers[V8_FUNCTION_REGISTER]) == V8_OWNER_SCRIPT;
 	WALK_TRY(is_builtin ? walk_push_current(walk) : v8_push_compiled(walk, pc, is_identified));
 	return walk_move(walk, V8_WORK(walk)->pc, V8_WORK(walk)->sp, fp);
@@ -204,6 +203,8 @@ static ALWAYS_INLINE int v8_push_in_compiled(struct walk *walk, uint64_t pc, uin
 	if (owner != V8_OWNER_STUB)
 		return walk_push_missing(walk, RUNTIME_v8);
 	marker = fp > sp ? v8_stack_word(walk, fp - V8_MARKER_SLOT) : 1;
+	if (!marker)
+		return walk_push_missing(walk, RUNTIME_v8);
 	return marker & 1 ? v8_push_compiled(walk, pc, false) : v8_push_stub(walk, marker);
 }
 
