@@ -176,8 +176,10 @@ void runtimes_update(const struct process_view *view, bool thoroughly)
 	VECTOR_EACH(mapping, &process->space.mappings)
 		note_runtimes(view, mapping);
 	for (unsigned id = 0; process->runtimes && runtime_of(id); id++) {
-		if (process->runtimes->all[id].attachment == ATTACHMENT_WAITING &&
-		    attach(view, &process->runtimes->all[id], id))
+		struct attached_runtime *attached = &process->runtimes->all[id];
+
+		if (attached->image && attached->attachment == ATTACHMENT_WAITING &&
+		    attach(view, attached, id))
 			process_invalidate(view->table, process);
 	}
 }

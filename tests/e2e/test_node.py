@@ -1,6 +1,5 @@
 """JavaScript frames, in each Node.js that we support."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import conda
+import cpu_prof
 from cases import CASES, CC, Case
 from harness import Recorder, Recording, running, unspool
 from shares import assert_shares_agree
@@ -19,8 +19,9 @@ from stacks import Stack, assert_share, describe, name_of, parse_folded, total
 
 SOURCES = CASES / "runtimes"
 KINDS = SOURCES / "kinds.js"
+TYPESCRIPT = Path("/usr/share/nodejs/typescript/lib")
 MISSING = "[missing node frames]"
-OWN = {*re.findall(r"function (\w+)\(", KINDS.read_text()), "area", "Circle", "Square"}
+OWN = {*re.findall(r"function\*? (\w+)\(", KINDS.read_text()), "area", "Circle", "Square"}
 # The flags for each tier, and the intrinsic that compiles a function in it.
 TIERS: dict[str, tuple[list[str], str]] = {
     "": ([], ""),
@@ -96,6 +97,15 @@ def test_no_caller_is_lost_in_prologues_and_builtins(node: Node, tier: str,
                  lambda s: not s.holds(MISSING), "have all their frames")
 
 
+@pytest.mark.parametrize("calls", ["--short-builtin-calls", "--no-short-builtin-calls"])
+def test_every_form_of_baseline_prologue(calls: str, record: Recorder) -> None:
+    """`leaf` has no registers. V8 calls built-ins by a table on a machine with little memory."""
+    recording = watch(record, node_of(22).kinds("calls", calls, tier="baseline"), "-F", "9999")
+    in_prologue = [s for s in recording.stacks if s.holds("Builtins_BaselineOutOfLinePrologue")]
+    assert total(in_prologue) >= 30, describe(recording.stacks)
+    assert_share(in_prologue, 0.97, lambda s: not s.holds(MISSING), "have all their frames")
+
+
 def line_of(comment: str) -> int:
     text = KINDS.read_text()
     return 1 + text.count("\n", 0, text.index(f"// {comment}\n"))
@@ -154,12 +164,33 @@ def test_other_generated_code(version: int, mode: str, frame: str, record: Recor
     check(watch(record, node.kinds(mode)), mode, rf"{mode}_.*\[{frame}\]")
 
 
+@pytest.mark.parametrize("version", [20, 24])
+def test_wasm_lies_between_javascript_frames(version: int, record: Recorder) -> None:
+    recording = watch(record, node_of(version).kinds("imports", "--no-turbo-inlining"))
+    check(recording, "imports(;imported(;burn)?)?", "burn")
+    assert_share([s for s in recording.stacks if s.holds("imported")], 0.9,
+                 lambda s: s.holds("imports", "...", "[wasm]", "...", "imported")
+                 and not s.holds(MISSING), "pass through wasm")
+
+
+def test_async_functions_generators_and_exceptions(record: Recorder) -> None:
+    recording = watch(record, node_of(24).kinds("awaiting"))
+    for leaf in ("generator.*burn", "thrower.*burn"):
+        reached = check(recording, "awaiting(;(generator|thrower)(;burn)?)?", leaf)
+        assert_share(reached, 1, lambda s: s.holds("Builtins_RunMicrotasks", "...", "awaiting"),
+                     "were resumed")
+
+
 def test_moved_and_freed_functions_never_lend_their_names(node: Node, record: Recorder) -> None:
     flags = ["--expose-gc", "--compact-on-every-full-gc", "--no-compilation-cache"]
     recording = watch(record, node.kinds("churn", *flags), seconds=2.5)
     reached = check(recording, "churn", r"caller\d+.*callee\d+")
     assert_share(reached, 1, lambda s: len(set(re.findall(r"calle[re](\d+)", str(s.frames)))) == 1,
                  "call their own")
+    # Analysing the library for the collector's one function without CFI holds up the reader.
+    if node.version > 20:
+        assert any(s.whole and s.holds("PushAllRegistersAndIterateStack") for s in recording.stacks)
+    assert recording.stats["steps"]["code"] < total(recording.stacks) / 100
 
 
 def test_names_that_are_wide_inferred_or_absent(node: Node, record: Recorder) -> None:
@@ -173,13 +204,40 @@ def test_hottest_functions_agree_with_cpu_prof(record: Recorder, tmp_path: Path)
     recording = record.launched(node_of(22).kinds(
         "shares", "--cpu-prof", f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs",
         "--no-turbo-inlining", seconds=2.5))
-    theirs: Counter[str] = Counter()
+    theirs = cpu_prof.read_self_times(tmp_path / "theirs")
     ours: Counter[str] = Counter()
-    for call in json.loads((tmp_path / "theirs").read_text())["nodes"]:
-        theirs[call["callFrame"]["functionName"]] += call["hitCount"]
     for stack in recording.stacks:
         ours[own(stack).rpartition(";")[2]] += stack.count
     assert_shares_agree(ours, theirs)
+
+
+def test_typescript_compiler_is_whole_and_agrees_with_cpu_prof(record: Recorder,
+                                                               tmp_path: Path) -> None:
+    if not TYPESCRIPT.exists():
+        pytest.skip("node-typescript is not installed")
+    recording = record.launched([
+        node_of(22).home / "bin/node", "--cpu-prof", "--cpu-prof-interval=500",
+        f"--cpu-prof-dir={tmp_path}", "--cpu-prof-name=theirs", TYPESCRIPT / "tsc.js", "--noEmit",
+        "--lib", "es2015", TYPESCRIPT / "typescript.d.ts"], "-F", 1999)
+    stacks = [s for s in recording.stacks if s.has_user_stack]
+    assert_share(stacks, 0.99, lambda s: s.whole, "are whole")
+    assert_share([s for s in stacks if "executeCommandLine_[j]" in s.frames], 0.98,
+                 lambda s: f"{MISSING}_[j]" not in s.frames, "have all their frames")
+    ours = cpu_prof.self_times_like_v8(stacks)
+    theirs = cpu_prof.read_self_times(tmp_path / "theirs")
+    # The profile is flat: most of the first twelve have about 1%, so their order is chance.
+    hottest = {name for counts in (ours, theirs) for name, _ in counts.most_common(12)}
+    shares = {name: (ours[name] / ours.total(), theirs[name] / theirs.total()) for name in hottest}
+    common = sum(min(pair) for pair in shares.values())
+    assert common >= 0.6 * sum(max(pair) for pair in shares.values()), shares
+
+
+def test_builtins_are_not_analysed_for_a_first_sample_in_javascript(record: Recorder) -> None:
+    """That would hold up the reader for over half a second, and add a tenth to the rows."""
+    command = node_of(24).kinds("shares")[2:]
+    launched = record.launched(command, "--delay", "1s", "-d", 0.1)
+    attached = watch(record, command, seconds=0.1)
+    assert launched.stats["table_rows"] == pytest.approx(attached.stats["table_rows"], rel=0.05)
 
 
 def test_a_stripped_library(record: Recorder, tmp_path: Path) -> None:

@@ -105,6 +105,25 @@ function wasm() {
   while (running()) spin(1000000);
 }
 
+// The same loop, calling an import each time round.
+function imported(x) { return burn(x, 300); }
+function imports() {
+  const bytes = '0061736d0100000001050160017f00020701016501660000030201000708010473' +
+                '70696e00010a14011200034020001000200041016b22000d000b0b';
+  const { spin } = new WebAssembly.Instance(
+    new WebAssembly.Module(Buffer.from(bytes, 'hex')), { e: { f: imported } }).exports;
+  while (running()) spin(10);
+}
+
+function* generator() { for (let i = 0; i < 10; i++) yield burn(i, 2000); }
+function thrower(x) { throw burn(x, 2000); }
+async function awaiting() {
+  while (running()) {
+    await null;
+    for (const x of generator()) try { thrower(x); } catch { }
+  }
+}
+
 // Functions are made, moved and freed all the time. Each calls only the one of its own number.
 function churn() {
   const kept = [];
@@ -130,4 +149,5 @@ holder.inferred = function () { return burn(1, 100000); };
 function größe𠮷() { return [1].map((x) => holder.inferred(x)); } // arrow
 function names() { while (running()) größe𠮷(); }
 
-({ calls, lines, deoptimised, deep, addons, workers, regexps, wasm, churn, shares, names })[mode]();
+({ calls, lines, deoptimised, deep, addons, workers, regexps, wasm, imports, awaiting, churn,
+   shares, names })[mode]();
