@@ -51,6 +51,20 @@ static ALWAYS_INLINE void native_load_registers(const struct native_frame *frame
 	into[15] = frame->r15;
 }
 
+/* At a function's first instruction: one of its first four integer arguments. */
+static ALWAYS_INLINE uint64_t native_argument(const struct native_frame *frame, unsigned index)
+{
+	return index == 0   ? frame->rdi
+	       : index == 1 ? frame->rsi
+	       : index == 2 ? frame->rdx
+			    : frame->rcx;
+}
+
+static ALWAYS_INLINE uint64_t native_result(const struct native_frame *frame)
+{
+	return frame->rax;
+}
+
 static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
 {
 	return frame->cs == 0x23;
