@@ -98,6 +98,8 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 	struct error *without_bpf = NULL, *error;
 	struct user_engine_limits limits;
 
+	/* Uprobes have to follow a fork or a new mapping at once. */
+	intake->sideband.group.is_urgent = setting->has_tracers;
 	error = sideband_init(&intake->sideband, &intake->processes, setting->epoll_fd);
 	intake->sideband.jit = &intake->collector.jit;
 	if (error && needs_bpf && !capability_is_held(CAP_PERFMON))

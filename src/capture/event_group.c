@@ -54,7 +54,8 @@ static struct error *open_rings(struct event_group *group, size_t size, int epol
 		if (cpu_state_of(cpu) != CPU_ONLINE)
 			continue;
 		ring = &group->rings.items[cpu];
-		error = perf_ring_init_shared(ring, (int)cpu, size);
+		error = perf_ring_init_shared(ring, (int)cpu, size,
+					      group->is_urgent ? 1 : size / 4);
 		if (error && error->code != ENODEV)
 			return error;
 		error_destroy(error);

@@ -12,6 +12,7 @@
 
 enum {
 	LONGEST_FIRST_LINE = 256,
+	MOST_WORDS = 64,
 	/* A program this small can do little but call a library, as python3 does libpython. */
 	LARGEST_LAUNCHER = 64 << 10,
 };
@@ -177,4 +178,34 @@ unsigned foresee_process(const struct process_view *view, bool is_urgent)
 			build_table(images, image);
 	}
 	return runtimes;
+}
+
+static struct error *add_files_of(const char *command, struct path_list *list)
+{
+	AUTO_FREE char *path = find_program(command);
+
+	return path ? libraries_of_program(path, list) : NULL;
+}
+
+struct error *foresee_files(const char *command, char *const *arguments, struct path_list *list)
+{
+	size_t words = 0;
+
+	TRY(add_files_of(command, list));
+	for (; arguments && *arguments && words < MOST_WORDS; arguments++) {
+		AUTO_FREE char *copy = strdup(*arguments);
+		char *rest = copy;
+
+		for (char *word; (word = strsep(&rest, " \t\n;&|()'\"")) && words < MOST_WORDS;) {
+			const char *value = strchr(word, '=');
+
+			words += *word != '\0';
+			/* As in LD_PRELOAD=/lib/libjemalloc.so, which need not be executable. */
+			if (value && strchr(value, '/'))
+				TRY(libraries_of_program(value + 1, list));
+			else if (*word)
+				TRY(add_files_of(word, list));
+		}
+	}
+	return NULL;
 }

@@ -62,6 +62,7 @@ sources += files(
   'kernel/tables.c',
   'kernel/usercopy.c',
   'kernel/walkers.c',
+  'libraries.c',
   'locations.c',
   'managed.c',
   'probe.c',

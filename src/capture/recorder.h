@@ -46,7 +46,8 @@ struct recorder_options {
 	enum target_kind target;
 	const pid_t *ids;
 	size_t id_count;
-	const char *command; /* What TARGET_COMMAND will pass to execvp(). May be NULL. */
+	const char *command;	/* What TARGET_COMMAND will pass to execvp(). May be NULL. */
+	char *const *arguments; /* Those after it, up to a NULL. May be NULL. */
 	bool no_children;
 	const char *cgroup;   /* A directory of the cgroup v2 file system. */
 	const uint32_t *cpus; /* Those to sample, or NULL for all. */

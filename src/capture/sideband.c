@@ -15,24 +15,6 @@ enum {
 	LONGEST_RECORD = PATH_MAX + 128
 };
 
-enum change_kind {
-	FORKED,
-	CALLED_EXEC,
-	RENAMED,
-	MAPPED,
-	EXITED,
-	LOST
-};
-
-struct change {
-	uint64_t time, sequence;
-	enum change_kind kind;
-	pid_t pid;
-	pid_t other; /* The parent for FORKED, and otherwise the thread. */
-	struct map_report map;
-	char *text; /* The path or the name. */
-};
-
 struct error *sideband_init(struct sideband *sideband, struct process_table *table, int epoll_fd)
 {
 	sideband->table = table;
@@ -46,6 +28,22 @@ void sideband_deinit(struct sideband *sideband)
 		free(change->text);
 	VECTOR_DEINIT(&sideband->pending);
 	VECTOR_DEINIT(&sideband->watches);
+	VECTOR_DEINIT(&sideband->listeners);
+}
+
+struct error *sideband_listen(struct sideband *sideband, struct sideband_listener *listener)
+{
+	return VECTOR_PUSH(&sideband->listeners, listener);
+}
+
+void sideband_stop_listening(struct sideband *sideband, const struct sideband_listener *listener)
+{
+	size_t kept = 0;
+
+	VECTOR_EACH(other, &sideband->listeners)
+		if (*other != listener)
+			sideband->listeners.items[kept++] = *other;
+	sideband->listeners.count = kept;
 }
 
 struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned long flags)
@@ -222,6 +220,18 @@ static int by_time(const void *left, const void *right)
 	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->sequence, b->sequence);
 }
 
+static struct error *tell_listeners(struct sideband *sideband)
+{
+	VECTOR_EACH(change, &sideband->pending) {
+		if (change->is_told)
+			continue;
+		change->is_told = true;
+		VECTOR_EACH(listener, &sideband->listeners)
+			TRY((*listener)->hear(*listener, change));
+	}
+	return NULL;
+}
+
 struct error *sideband_read(struct sideband *sideband)
 {
 	size_t waiting = sideband->pending.count - sideband->applied;
@@ -240,6 +250,7 @@ struct error *sideband_read(struct sideband *sideband)
 		for (size_t i = 0; i < sideband->pending.count; i++)
 			sideband->pending.items[i].sequence = i;
 		VECTOR_SORT(&sideband->pending, by_time);
+		TRY(tell_listeners(sideband));
 	}
 	return NULL;
 }

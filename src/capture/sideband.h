@@ -10,7 +10,29 @@
 #include "capture/event_group.h"
 #include "process/processes.h"
 
-struct change;
+enum change_kind {
+	FORKED,
+	CALLED_EXEC,
+	RENAMED,
+	MAPPED,
+	EXITED,
+	LOST
+};
+
+struct change {
+	uint64_t time, sequence;
+	enum change_kind kind;
+	pid_t pid;
+	pid_t other; /* The parent for FORKED, and otherwise the thread. */
+	struct map_report map;
+	char *text;   /* The path or the name. */
+	bool is_told; /* To the listeners. */
+};
+
+/* Hears of each change as soon as it is read, which may be on the stand-in's thread. */
+struct sideband_listener {
+	struct error *(*hear)(struct sideband_listener *listener, const struct change *change);
+};
 
 struct sideband {
 	struct event_group group;
@@ -18,6 +40,7 @@ struct sideband {
 	struct jit_names *jit;	       /* Is told of forks. May be NULL. */
 	VECTOR(struct change) pending; /* By time. */
 	size_t applied;		       /* How many of them. */
+	VECTOR(struct sideband_listener *) listeners;
 	uint64_t read_at;
 	uint64_t losing_until; /* Records from before this may be missing. */
 	uint64_t lost_records, throttles;
@@ -40,6 +63,10 @@ MUST_CHECK struct error *sideband_watch(struct sideband *sideband, pid_t task, u
  * none. Asks again for the records of `process`, and of its ancestors back to that program.
  */
 void sideband_watch_again(struct sideband *sideband, struct process *process);
+
+MUST_CHECK struct error *sideband_listen(struct sideband *sideband,
+					 struct sideband_listener *listener);
+void sideband_stop_listening(struct sideband *sideband, const struct sideband_listener *listener);
 
 /* Empties the rings. */
 MUST_CHECK struct error *sideband_read(struct sideband *sideband);

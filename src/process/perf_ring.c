@@ -56,14 +56,14 @@ struct error *perf_ring_init(struct perf_ring *ring, int fd, size_t size)
 	return NULL;
 }
 
-struct error *perf_ring_init_shared(struct perf_ring *ring, int cpu, size_t size)
+struct error *perf_ring_init_shared(struct perf_ring *ring, int cpu, size_t size, size_t wake_at)
 {
 	struct perf_event_attr attributes = perf_dummy_event();
 	int fd;
 
 	attributes.disabled = 1;
 	attributes.watermark = 1;
-	attributes.wakeup_watermark = (uint32_t)(size / 4);
+	attributes.wakeup_watermark = (uint32_t)wake_at;
 	fd = perf_open(&attributes, 0, cpu, 0);
 	if (fd < 0)
 		return error_errno(errno, "cannot open a perf event on CPU %d", cpu);

@@ -26,10 +26,11 @@ MUST_CHECK struct error *perf_ring_init(struct perf_ring *ring, int fd, size_t s
 void perf_ring_deinit(struct perf_ring *ring);
 
 /*
- * Opens a ring on `cpu` to which other events can send their records. It wakes a reader when a
- * quarter full. The error's code is ENODEV for a CPU that is offline.
+ * Opens a ring on `cpu` to which other events can send their records. It wakes a reader after
+ * each `wake_at` bytes. The error's code is ENODEV for a CPU that is offline.
  */
-MUST_CHECK struct error *perf_ring_init_shared(struct perf_ring *ring, int cpu, size_t size);
+MUST_CHECK struct error *perf_ring_init_shared(struct perf_ring *ring, int cpu, size_t size,
+					       size_t wake_at);
 
 size_t perf_ring_used(const struct perf_ring *ring);
 

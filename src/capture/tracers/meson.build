@@ -7,6 +7,7 @@
 
 
 # Uprobes and USDT.
+sources += files('uprobe_files.c', 'uprobe_links.c', 'uprobe_sites.c')
 
 
 # Tracepoints and perf's events.

@@ -61,6 +61,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.ids = is_launched ? &session->command.pid : options->targets.ids.items,
 		.id_count = is_launched ? 1 : options->targets.ids.count,
 		.command = is_launched ? options->command[0] : NULL,
+		.arguments = is_launched ? options->command + 1 : NULL,
 		.no_children = options->no_children,
 		.cgroup = options->cgroup,
 		.cpus = options->cpus.items,
