@@ -41,6 +41,11 @@ static char *find_command(const char *name)
 	return name ? find_in(getenv("PATH") ?: "/bin:/usr/bin", name, R_OK | X_OK) : NULL;
 }
 
+char *foresee_path_of(const char *name)
+{
+	return find_command(name) ?: realpath(name, NULL);
+}
+
 /* The command's own file or, for a script, its interpreter's. */
 static char *find_program(const char *command)
 {

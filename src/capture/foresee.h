@@ -23,3 +23,6 @@ unsigned foresee_process(const struct process_view *view, bool is_urgent);
  */
 MUST_CHECK struct error *foresee_files(const char *command, char *const *arguments,
 				       struct path_list *list);
+
+/* The real path of a file, or else of a command on PATH; or NULL. The caller frees it. */
+char *foresee_path_of(const char *name);

@@ -8,9 +8,9 @@ extern const struct tracer_type off_cpu_tracer __attribute__((weak));
 
 extern const struct tracer_type alloc_tracer __attribute__((weak));
 
-extern const struct tracer_type uprobe_tracer __attribute__((weak));
+extern const struct tracer_type uprobe_tracer;
 
-extern const struct tracer_type usdt_tracer __attribute__((weak));
+extern const struct tracer_type usdt_tracer;
 
 extern const struct tracer_type tracepoint_tracer __attribute__((weak));
 

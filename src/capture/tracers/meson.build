@@ -7,7 +7,9 @@
 
 
 # Uprobes and USDT.
-sources += files('uprobe_files.c', 'uprobe_links.c', 'uprobe_sites.c')
+bpf_objects += {'uprobe_program': ['tracers/uprobe.bpf.c', []]}
+sources += files('uprobe.c', 'uprobe_files.c', 'uprobe_functions.c', 'uprobe_links.c',
+  'uprobe_names.c', 'uprobe_sites.c', 'usdt_notes.c')
 
 
 # Tracepoints and perf's events.
