@@ -67,6 +67,12 @@ static size_t read_captured(void *context, uint64_t address, void *into, size_t 
 	return done;
 }
 
+static size_t read_in_place(void *context, uint64_t address, void *into, size_t size)
+{
+	return proc_read_memory(((const struct finishing *)context)->view.task, address, into,
+				size);
+}
+
 static struct walk_result walk_on(struct intake *intake, struct finishing *finishing)
 {
 	const struct sample *sample = finishing->sample;
@@ -83,6 +89,16 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 		.lacks_red_zone = sample->lacks_red_zone,
 	};
 
+	if (sample->has_not_run && sample->has_not_run(sample->context)) {
+		struct walk_target stopped = target;
+		struct walk_result result;
+
+		stopped.read = read_in_place;
+		stopped.is_stopped = true;
+		result = walker_walk(intake->walker, &stopped, sample->position, NULL, 0);
+		if (sample->has_not_run(sample->context))
+			return result;
+	}
 	return walker_walk(intake->walker, &target, sample->position, sample->frames,
 			   sample->count);
 }

@@ -4,6 +4,8 @@
 
 #include "base/numbers.h"
 
+#define STATE_MAPPING "[scheduler]"
+
 enum {
 	MOST_PROBE_FRAMES = 8
 };
@@ -44,6 +46,33 @@ uint32_t probe_frames_skip(const struct profile *profile, uint32_t stack)
 	return kept;
 }
 
+struct error *probe_frames_add_state(struct profile *profile, const char *name, uint32_t *location)
+{
+	struct profile_mapping mapping = { .kind = FRAME_KERNEL };
+	struct profile_function function = { 0 };
+	struct profile_line line = { 0 };
+	uint32_t mapping_id;
+
+	TRY(profile_add_string(profile, STATE_MAPPING, &mapping.path));
+	TRY(profile_add_mapping(profile, &mapping, &mapping_id));
+	TRY(profile_add_string(profile, name, &function.name));
+	TRY(profile_add_function(profile, &function, &line.function));
+	return profile_add_named_location(profile, mapping_id, 0, &line, 1, location);
+}
+
+static struct error *remove_from(struct profile *profile, uint32_t *stack)
+{
+	struct profile_stack leaf = profile->stacks.items[*stack];
+	uint32_t mapping = profile->locations.items[leaf.location].mapping;
+
+	if (!strcmp(profile_string(profile, profile_mapping(profile, mapping)->path),
+		    STATE_MAPPING))
+		return profile_add_stack(profile, probe_frames_skip(profile, leaf.callers),
+					 leaf.location, stack);
+	*stack = probe_frames_skip(profile, *stack);
+	return NULL;
+}
+
 static struct error *keep_as_it_is(void *context, struct profile_sample *sample, bool *keep)
 {
 	(void)context;
@@ -59,6 +88,6 @@ struct error *probe_frames_remove(struct collector *collector)
 	/* The clock's columns come first. */
 	VECTOR_EACH(sample, &profile->samples)
 		if (!(collector->tick[0] && profile_values(profile, sample)[0]))
-			sample->stack = probe_frames_skip(profile, sample->stack);
+			TRY(remove_from(profile, &sample->stack));
 	return profile_rewrite_samples(profile, keep_as_it_is, NULL);
 }

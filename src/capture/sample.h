@@ -36,4 +36,7 @@ struct sample {
 	const struct stack_piece *pieces;
 	size_t piece_count;
 	bool lacks_red_zone;
+	/* If set: while this is true of `context`, the task's memory can be read in place. */
+	bool (*has_not_run)(const void *context);
+	const void *context;
 };

@@ -4,7 +4,7 @@
 #include "capture/kernel/engine.h"
 #include "capture/kernel/objects.h"
 
-extern const struct tracer_type off_cpu_tracer __attribute__((weak));
+extern const struct tracer_type off_cpu_tracer;
 
 extern const struct tracer_type alloc_tracer __attribute__((weak));
 

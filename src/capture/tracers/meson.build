@@ -1,6 +1,8 @@
 # Each adds its program, NAME_program.skel.h, to `bpf_objects`, and its files to `sources`.
 
 # Off-CPU time.
+bpf_objects += {'off_cpu_program': ['tracers/off_cpu.bpf.c', []]}
+sources += files('off_cpu.c', 'off_cpu_sleepers.c')
 
 
 # Allocations.
