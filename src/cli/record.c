@@ -41,7 +41,8 @@ static int record(const struct record_options *options)
 	saved = save(&session, &outputs, &stats, &profile);
 	cli_finish_warnings();
 	if (!options->quiet)
-		summary_print(&stats, profile, session_elapsed(&session), &outputs);
+		summary_print(&stats, &options->events, profile, session_elapsed(&session),
+			      &outputs);
 	status = session_finish(&session);
 	return recorded && saved ? status : EXIT_OWN_FAILURE;
 }

@@ -148,9 +148,16 @@ static __always_inline bool is_in_target_cgroup(struct task_struct *task)
 	return false;
 }
 
+/* The field's size differs between kernels. */
+static __always_inline bool is_running(const struct task_struct___waiting *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 static __always_inline void describe_sleeper(struct task_struct *task)
 {
-	long size = bpf_get_task_stack(task, sleeper.kernel_frames, sizeof sleeper.kernel_frames, 0);
+	long size =
+		bpf_get_task_stack(task, sleeper.kernel_frames, sizeof sleeper.kernel_frames, 0);
 
 	sleeper.kernel_count = size > 0 ? (uint32_t)size / 8 : 0;
 	sleeper.identity.start_time = task->group_leader->start_time;
@@ -173,11 +180,11 @@ SEC("iter/task")
 int list_sleepers(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
-	const volatile struct task_struct___waiting *scheduled = (void *)task;
+	const struct task_struct___waiting *scheduled = (void *)task;
 	uint64_t key = (uint64_t)task;
 	struct wait wait = { 0 }, *known;
 
-	if (!task || task->flags & PF_EXITING || scheduled->on_cpu ||
+	if (!task || task->flags & PF_EXITING || is_running(scheduled) ||
 	    scheduled->__state & TASK_NEW || !is_chosen(scheduled->thread_info.cpu))
 		return 0;
 	if (config.scope == SCOPE_CGROUP ? !is_in_target_cgroup(task) : !is_target(task))
@@ -189,7 +196,7 @@ int list_sleepers(struct bpf_iter__task *context)
 	known = bpf_map_lookup_elem(&waits, &key);
 	if (!known || known->id != wait.id)
 		return 0;
-	if (scheduled->on_cpu) {
+	if (is_running(scheduled)) {
 		__sync_val_compare_and_swap(&known->id, wait.id, 0);
 		return 0;
 	}

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/numbers.h"
 #include "base/plural.h"
 
 /* Rounds down, so that 100.0% means all. */
@@ -55,14 +56,61 @@ static void print_truncations(const struct recorder_stats *stats)
 	}
 }
 
-static void print_losses(const struct recorder_stats *stats)
+struct event_wording {
+	const char *name, *why_none, *remedy;
+};
+
+static const struct event_wording *wording_of(const char *event)
 {
+	static const struct event_wording known[] = {
+		{ EVENT_CPU_CLOCK, "the target was not on a CPU when any was due", "a lower -F" },
+		{ "off-cpu", "the target never left a CPU", "fewer threads, with -t" },
+		{ EVENT_WALL, "the target neither waited nor ran for a period",
+		  "fewer threads, with -t" },
+		{ "alloc", "the target allocated too little, or not through a known allocator",
+		  "a larger --alloc-interval" },
+	};
+	static const struct event_wording other = { NULL, "the event did not occur in the target",
+						    "a larger -c" };
+
+	for (size_t i = 0; i < ARRAY_COUNT(known); i++)
+		if (!strcmp(event, known[i].name))
+			return &known[i];
+	return &other;
+}
+
+static const struct event_wording *first_wording(const struct event_options *events)
+{
+	return wording_of(events->count ? events->names[0] : EVENT_CPU_CLOCK);
+}
+
+/* Any of the events may be the busy one, so each different remedy is given. */
+static void list_remedies(const struct event_options *events, char *text, size_t size)
+{
+	snprintf(text, size, "%s", first_wording(events)->remedy);
+	for (size_t i = 1; i < events->count; i++) {
+		const char *remedy = wording_of(events->names[i])->remedy;
+		size_t length = strlen(text);
+
+		if (!strstr(text, remedy))
+			snprintf(text + length, size - length, " or %s", remedy);
+	}
+}
+
+static void print_losses(const struct recorder_stats *stats, const struct event_options *events)
+{
+	char remedies[128];
+
+	list_remedies(events, remedies, sizeof remedies);
 	if (stats->lost)
 		cli_detail("samples were lost because they came faster than they could be read; "
-			   "try a lower -F");
+			   "try %s",
+			   remedies);
+	/* Only perf's events are throttled, and of wall that is the clock. */
 	if (stats->throttled)
-		cli_detail("the kernel throttled sampling %" PRIu64 " time%s; try a lower -F",
-			   stats->throttled, plural(stats->throttled));
+		cli_detail("the kernel throttled sampling %" PRIu64 " time%s; try a lower -F%s",
+			   stats->throttled, plural(stats->throttled),
+			   strstr(remedies, " -c") ? " or a larger -c" : "");
 	if (stats->missing_managed)
 		cli_detail("%" PRIu64 " with managed frames that could not be captured",
 			   stats->missing_managed);
@@ -83,8 +131,9 @@ static void print_unsampled(const struct recorder_stats *stats)
 		   stats->misses_kernel_time ? "time in the kernel, and " : "");
 }
 
-void summary_print(const struct recorder_stats *stats, const struct profile *profile,
-		   uint64_t elapsed, const struct record_outputs *outputs)
+void summary_print(const struct recorder_stats *stats, const struct event_options *events,
+		   const struct profile *profile, uint64_t elapsed,
+		   const struct record_outputs *outputs)
 {
 	if (stats->samples || stats->lost)
 		cli_note("%" PRIu64
@@ -94,12 +143,13 @@ void summary_print(const struct recorder_stats *stats, const struct profile *pro
 			 percent(stats->whole, stats->samples),
 			 percent(stats->walked_in_kernel, stats->samples), stats->lost);
 	else if (elapsed)
-		cli_note("0 samples in %.2f s: the target was not on a CPU when any was due",
-			 seconds(elapsed));
+		cli_note("0 samples in %.2f s: %s", seconds(elapsed),
+			 events->count > 1 ? "none of the events occurred in the target"
+					   : first_wording(events)->why_none);
 	else
 		cli_note("0 samples: the recording ended before --delay was over");
 	print_truncations(stats);
-	print_losses(stats);
+	print_losses(stats, events);
 	print_unsampled(stats);
 	names_print_missing(profile);
 	VECTOR_EACH(output, &outputs->list)

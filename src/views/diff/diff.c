@@ -43,12 +43,21 @@ static const struct profile_value_type *find_value(const struct profile *profile
 	return NULL;
 }
 
+/* A profile of wall time, or of several events, has the clock's values beside those it shows. */
+static bool shows_cpu_clock(const struct profile *profile)
+{
+	const char *shown = profile_string(profile, profile->default_value_type);
+
+	return find_value(profile, "cpu") &&
+	       (!*shown || !strcmp(shown, "samples") || !strcmp(shown, "cpu"));
+}
+
 static struct error *open_tables(struct diff *diff, struct profile *const profiles[2])
 {
 	const struct diff_options *options = diff->options;
 	struct view_options view = { .value = options->value };
 
-	if (!view.value && options->absolute && find_value(profiles[BEFORE], "cpu") &&
+	if (!view.value && options->absolute && shows_cpu_clock(profiles[BEFORE]) &&
 	    find_value(profiles[AFTER], "cpu"))
 		view.value = "cpu";
 	for (int side = BEFORE; side <= AFTER; side++) {

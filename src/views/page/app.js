@@ -80,7 +80,10 @@ class App {
     const { type: chosen, process, thread, cgroup } = this.address.choices;
     const { types } = profile;
     const type = types[parseInt(chosen, 10)] ?? types[profile.defaultType];
-    const counts = types.find(({ name, unit }) => name === 'samples' && unit === 'count');
+    // Beside other events, `samples` counts only the ticks of the CPU clock.
+    const isOtherEvent = types.length > 2 && types[1].name === 'cpu' && types.indexOf(type) > 1;
+    const counts = isOtherEvent ? undefined :
+      types.find(({ name, unit }) => name === 'samples' && unit === 'count');
     const hasSample = this.sampleTest();
     const weights = new Weights(type, hasSample);
 
