@@ -175,3 +175,24 @@ size_t proc_read_memory(pid_t task, uint64_t address, void *into, size_t size)
 
 	return count < 0 ? 0 : (size_t)count;
 }
+
+bool proc_has_memory(pid_t task)
+{
+	char path[32];
+
+	snprintf(path, sizeof path, "/proc/%d/exe", task);
+	return !faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) || (errno != ENOENT && errno != ESRCH);
+}
+
+pid_t proc_find_live_thread(pid_t pid)
+{
+	AUTO(id_list) threads = { 0 };
+
+	if (proc_has_memory(pid))
+		return pid;
+	error_destroy(proc_list_threads(pid, &threads));
+	VECTOR_EACH(thread, &threads.ids)
+		if (proc_has_memory(*thread))
+			return *thread;
+	return 0;
+}

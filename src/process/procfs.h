@@ -64,3 +64,8 @@ long proc_read_number(const char *path, long fallback);
 
 /* Gives how many bytes of the task's memory could be read. */
 size_t proc_read_memory(pid_t task, uint64_t address, void *into, size_t size);
+
+/* False for a kernel thread, and for a thread that has exited. */
+bool proc_has_memory(pid_t task);
+/* The main thread if it lives; 0 if none does. */
+pid_t proc_find_live_thread(pid_t pid);

@@ -1,7 +1,6 @@
 #include "capture/tracers/uprobe_sites.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "capture/foresee.h"
 #include "capture/tracers/uprobe_files.h"
@@ -41,29 +40,6 @@ static const struct recorder_options *options_of(const struct uprobe_sites *site
 static struct probed_process *find_process(const struct uprobe_sites *sites, pid_t pid)
 {
 	return map_get(&sites->processes, (uint64_t)(sites->is_machine_wide ? EVERY_PROCESS : pid));
-}
-
-static bool has_memory(pid_t task)
-{
-	struct stat status;
-	char path[32];
-
-	snprintf(path, sizeof path, "/proc/%d/exe", task);
-	return !stat(path, &status) || (errno != ENOENT && errno != ESRCH);
-}
-
-/* The main thread if it lives; 0 if none does. */
-static pid_t find_live_thread(pid_t pid)
-{
-	AUTO(id_list) threads = { 0 };
-
-	if (has_memory(pid))
-		return pid;
-	error_destroy(proc_list_threads(pid, &threads));
-	VECTOR_EACH(thread, &threads.ids)
-		if (has_memory(*thread))
-			return *thread;
-	return 0;
 }
 
 static struct error *link_placement(struct uprobe_sites *sites, struct probed_process *process,
@@ -144,7 +120,7 @@ static struct error *add_process(struct uprobe_sites *sites, pid_t pid,
 		return error_no_memory();
 	*process = (struct probed_process){ pid, pid, .since = clock_now() };
 	if (pid != EVERY_PROCESS && !sites->uses_multi_links)
-		process->anchor = find_live_thread(pid) ?: pid;
+		process->anchor = proc_find_live_thread(pid) ?: pid;
 	TRY(map_put(&sites->processes, (uint64_t)pid, process));
 	*result = TAKE(process);
 	VECTOR_EACH(file, &sites->files.all)
@@ -164,7 +140,7 @@ static struct error *take_mapping(struct uprobe_sites *sites, struct probed_proc
 	TRY(probed_files_locate(&sites->files, task, mapping, &file));
 	TRY(place(sites, process, file));
 	if (process->placements.count > before && sites->uses_multi_links && process->pid &&
-	    !sites->has_warned_of_main_thread && !has_memory(process->pid) && has_memory(task)) {
+	    !sites->has_warned_of_main_thread && !proc_has_memory(process->pid) && proc_has_memory(task)) {
 		sites->has_warned_of_main_thread = true;
 		warn_of(options_of(sites)->warnings,
 			error_new("%s is not probed in process %d, whose main thread has exited; "
@@ -178,7 +154,7 @@ static struct error *take_mapping(struct uprobe_sites *sites, struct probed_proc
 static struct error *scan(struct uprobe_sites *sites, pid_t pid)
 {
 	struct probed_process *process = find_process(sites, pid);
-	pid_t task = find_live_thread(pid);
+	pid_t task = proc_find_live_thread(pid);
 	AUTO(proc_maps) maps = { 0 };
 
 	if (!task || pid == getpid())
@@ -294,9 +270,9 @@ static struct error *check_anchors(struct uprobe_sites *sites, bool checks_all)
 		pid_t thread;
 
 		if (process->pid == EVERY_PROCESS || !(process->lost_anchor || checks_all) ||
-		    has_memory(process->anchor))
+		    proc_has_memory(process->anchor))
 			continue;
-		thread = find_live_thread(process->pid);
+		thread = proc_find_live_thread(process->pid);
 		if (!thread)
 			TRY(VECTOR_PUSH(&ended, process));
 		else if (!sites->uses_multi_links)
@@ -351,7 +327,7 @@ static bool all_have_main_threads(const struct uprobe_sites *sites)
 	if (!sites->is_machine_wide)
 		error_destroy(list_target(sites, &pids));
 	VECTOR_EACH(pid, &pids.ids)
-		if (!has_memory(*pid) && find_live_thread(*pid))
+		if (!proc_has_memory(*pid) && proc_find_live_thread(*pid))
 			return false;
 	return true;
 }
