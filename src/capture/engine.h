@@ -35,6 +35,8 @@ struct engine_methods {
 	void (*spill)(struct engine *engine);
 	/* Gets ready for the runtimes whose bits are set. May be NULL. */
 	void (*prepare)(struct engine *engine, unsigned runtimes);
+	/* Gets ready for the first stack of a process that has a runtime. May be NULL. */
+	struct error *(*introduce)(struct engine *engine, const struct process_view *view);
 };
 
 /* The event that engines sample on, disabled. */

@@ -15,6 +15,7 @@ bpf_arguments = [
 ]
 
 bpf_objects = {
+  'identity_program': ['bpf/identity.bpf.c', []],
   'probe_program': ['bpf/probe.bpf.c', []],
   'sampler': ['bpf/sampler.bpf.c', []],
 }
@@ -52,6 +53,7 @@ sources += files(
   'jit_names.c',
   'jit_source.c',
   'kernel/engine.c',
+  'kernel/introduce.c',
   'kernel/objects.c',
   'kernel/pace.c',
   'kernel/programs.c',

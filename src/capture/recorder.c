@@ -23,6 +23,8 @@
 #define TABLE_GRACE SECOND
 /* Names are read ahead once the first tables, which take the most memory to build, are done. */
 #define READ_AHEAD_DELAY (500 * MILLISECOND)
+/* By then a command has loaded its libraries. */
+#define COMMAND_START_TIME (500 * MILLISECOND)
 
 struct recorder {
 	struct recorder_options options;
@@ -30,6 +32,7 @@ struct recorder {
 	struct engine *engine;
 	struct stand_in stand_in;
 	int epoll_fd, cgroup_fd;
+	bool awaits_runtime; /* The command is traced, and seems to have one. */
 	uint64_t started_at, stopped_at, swept_at;
 	uint32_t lasting_strings; /* Those that the profile had before its first sample. */
 };
@@ -198,10 +201,13 @@ static struct error *set_up(struct recorder *recorder)
 	intake->collector.locations.symbols_only = options->symbols_only;
 	intake->collector.locations.is_live = options->is_live;
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
-	if (options->command && recorder->engine->methods->prepare)
-		recorder->engine->methods->prepare(
-			recorder->engine, foresee_command(&intake->processes.files.images,
-							  options->command, setting.has_tracers));
+	if (options->command && recorder->engine->methods->prepare) {
+		unsigned runtimes = foresee_command(&intake->processes.files.images,
+						    options->command, setting.has_tracers);
+
+		recorder->engine->methods->prepare(recorder->engine, runtimes);
+		recorder->awaits_runtime = runtimes && setting.has_tracers;
+	}
 	TRY(engine_explain_refusal(attach_to_target(recorder->engine)));
 	TRY(add_events(recorder));
 	recorder->lasting_strings = intern_count(&intake->collector.profile->strings);
@@ -245,30 +251,52 @@ void recorder_destroy(struct recorder *recorder)
 	free(recorder);
 }
 
-/* Frames on the heap cannot be had later, so runtimes that are running already are found first. */
-static void prepare_runtimes(struct recorder *recorder)
+static struct error *prepare_process(struct recorder *recorder, struct process *process)
 {
-	struct process_table *table = &recorder->intake.processes;
+	struct engine *engine = recorder->engine;
+	struct process_view view = { &recorder->intake.processes, process,
+				     proc_find_live_thread(process->pid), clock_now() };
+	unsigned runtimes;
 
+	if (!view.task)
+		return NULL;
+	if (!engine->methods->prepare) {
+		runtimes_update(&view, true);
+		return NULL;
+	}
+	runtimes = foresee_process(&view, engine->setting.has_tracers);
+	engine->methods->prepare(engine, runtimes);
+	return runtimes && engine->setting.has_tracers ? engine->methods->introduce(engine, &view)
+						       : NULL;
+}
+
+/* Frames on the heap cannot be had later, so runtimes that are running already are found first. */
+static struct error *prepare_runtimes(struct recorder *recorder)
+{
 	if (recorder->options.target != TARGET_PROCESSES &&
 	    recorder->options.target != TARGET_THREADS)
-		return;
-	MAP_EACH(entry, &table->processes) {
-		struct process_view view = { table, entry->pointer, (pid_t)entry->key,
-					     clock_now() };
+		return NULL;
+	MAP_EACH(entry, &recorder->intake.processes.processes)
+		TRY(prepare_process(recorder, entry->pointer));
+	return NULL;
+}
 
-		if (recorder->engine->methods->prepare)
-			recorder->engine->methods->prepare(
-				recorder->engine,
-				foresee_process(&view, recorder->engine->setting.has_tracers));
-		else
-			runtimes_update(&view, true);
-	}
+/* The same for a command, as it starts. Every stack from before `now` has been taken in. */
+static struct error *prepare_command(struct recorder *recorder, uint64_t now)
+{
+	struct process *process;
+
+	if (!recorder->awaits_runtime || !recorder->started_at ||
+	    now > recorder->started_at + COMMAND_START_TIME)
+		return NULL;
+	TRY(sideband_advance(&recorder->intake.sideband, now));
+	process = process_find(&recorder->intake.processes, recorder->options.ids[0]);
+	return process && !process->awaits_exec ? prepare_process(recorder, process) : NULL;
 }
 
 struct error *recorder_start(struct recorder *recorder)
 {
-	prepare_runtimes(recorder);
+	TRY(prepare_runtimes(recorder));
 	recorder->intake.collector.profile->start_time = (int64_t)clock_read(CLOCK_REALTIME);
 	recorder->started_at = clock_now();
 	if (recorder->options.timeline)
@@ -320,6 +348,7 @@ struct error *recorder_work(struct recorder *recorder)
 	TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
 	if (!is_empty || now < LATEST_SAMPLE)
 		return NULL;
+	TRY(prepare_command(recorder, now));
 	TRY(sideband_advance(&recorder->intake.sideband, now - LATEST_SAMPLE));
 	if (now - recorder->swept_at >= SWEEP_INTERVAL) {
 		recorder->swept_at = now;

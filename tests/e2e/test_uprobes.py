@@ -139,7 +139,7 @@ def test_samples_and_probes_keep_their_own_stacks(record: Recorder, calls: Path)
 def test_python_frames_above_a_probe_in_libc(record: Recorder) -> None:
     script = ("import os, time\n"
               "def ask():\n    for _ in range(300): os.getppid()\n"
-              "time.sleep(0.2)\nask()\ntime.sleep(0.2)")
+              "time.sleep(0.2)\nask()\ntime.sleep(0.1)")
     stacks = record.launched(["/usr/bin/python3", "-c", script], "-e", "uprobe:libc:getppid").stacks
     assert total(stacks) == 300
     assert_share(stacks, 1, lambda s: s.whole and s.holds("<module>", "...", "ask"), "show ask")

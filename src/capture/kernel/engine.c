@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "capture/kernel/introduce.h"
 #include "capture/kernel/pace.h"
 #include "capture/kernel/records.h"
 #include "capture/kernel/ring.h"
@@ -26,6 +27,7 @@ struct kernel_engine {
 	struct record_assembler assembler;
 	struct kernel_spaces spaces;
 	struct kernel_walkers walkers;
+	struct introducer introducer;
 	/* They belong to the sideband, whose rings get their throttle records. */
 	VECTOR(int) events;
 	struct pace pace;
@@ -50,7 +52,17 @@ static void prepare(struct engine *engine, unsigned wanted)
 		return;
 	stand_in_begin(&stand_in, engine);
 	kernel_walkers_add_runtimes(walkers, wanted);
+	if (engine->setting.has_tracers)
+		introducer_prepare(&kernel_of(engine)->introducer);
 	stand_in_end(&stand_in);
+}
+
+static struct error *introduce_process(struct engine *engine, const struct process_view *view)
+{
+	struct kernel_engine *kernel = kernel_of(engine);
+
+	return introduce(&kernel->introducer, &kernel->spaces, &engine->setting.intake->sideband,
+			 view);
 }
 
 static struct error *take_sample(struct kernel_engine *kernel, const struct sample *sample,
@@ -183,6 +195,7 @@ static void destroy(struct engine *engine)
 	struct kernel_engine *kernel = kernel_of(engine);
 
 	engine->setting.intake->processes.unpublish = NULL;
+	introducer_deinit(&kernel->introducer);
 	kernel_walkers_deinit(&kernel->walkers);
 	kernel_tables_deinit(&kernel->spaces.tables);
 	record_assembler_deinit(&kernel->assembler);
@@ -203,6 +216,7 @@ static const struct engine_methods methods = {
 	.destroy = destroy,
 	.spill = spill,
 	.prepare = prepare,
+	.introduce = introduce_process,
 };
 
 static struct error *open_events(struct kernel_engine *kernel)
