@@ -23,6 +23,19 @@ def outer():
     while True: inner()
 outer()
 """
+# Both reads are made by one instruction at one depth, and only the kernel's frames differ.
+TWO_PATHS = """
+import os, socket, time
+pipe, sockets = os.pipe(), [each.detach() for each in socket.socketpair()]
+turns, pid = [pipe, pipe, sockets] * 10, os.getpid()
+if os.fork():
+    for ends in turns: os.read(ends[0], 1)
+else:
+    for ends in turns:
+        time.sleep(0.002)
+        while open(f"/proc/{pid}/stat").read().split()[2] != "S": time.sleep(0.001)
+        os.write(ends[1], b"x")
+"""
 
 
 @pytest.fixture
@@ -76,7 +89,8 @@ def test_each_stack_has_the_time_that_the_program_measured(record: Recorder, pro
     assert_share([s for s in stacks if s.holds("compete")], 0.95, lambda s: s.holds(RUNNABLE),
                  "wait for a CPU")
     assert not [s for s in stacks if s.holds("do_exit") or "bpf_" in str(s)]
-    assert_share(reported(recording, "--value", "runnable"), 1, lambda s: s.holds(RUNNABLE), "say so")
+    assert_share(reported(recording, "--value", "runnable"), 1, lambda s: s.holds(RUNNABLE),
+                 "say so")
     assert time_in(reported(recording, "--value", "waits"), "main", "nap", "...", SLEEPING) == 10
 
 
@@ -95,6 +109,15 @@ def test_short_waits_are_left_out(record: Recorder, program: Path) -> None:
 
     assert time_in(counts, "main", "nap", "...", SLEEPING) == 10
     assert time_in(counts, "main", "blink") < 5  # A busy machine can make one long.
+
+
+def test_a_remembered_kernel_stack_is_not_taken_for_another(record: Recorder) -> None:
+    recording = record.launched(["/usr/bin/python3", "-c", TWO_PATHS], "-e", "off-cpu")
+    reads = [s for s in reported(recording, "--value", "waits") if s.holds("vfs_read")
+             and s.holds(SLEEPING)]
+
+    assert total(s for s in reads if "pipe_read" in str(s)) in range(19, 23), describe(reads)
+    assert total(s for s in reads if "unix_stream" in str(s)) in range(9, 13), describe(reads)
 
 
 def test_a_hung_program_shows_where_each_thread_waits(record: Recorder, program: Path) -> None:

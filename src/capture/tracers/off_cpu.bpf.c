@@ -3,8 +3,7 @@
  * Takes a task's stack as it leaves the CPU, the last moment at which its memory can be read, and
  * says how long it was away when it comes back.
  */
-#include "capture/bpf/tracer.h"
-#include "capture/tracers/off_cpu_shared.h"
+#include "capture/tracers/off_cpu_kernel_stacks.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -83,7 +82,7 @@ static __always_inline enum wait_state state_of(const struct task_struct___waiti
 
 static __always_inline void begin_wait(void *context, struct task_struct *task, bool is_preempted)
 {
-	uint64_t key = (uint64_t)task;
+	uint64_t key = (uint64_t)task, path;
 	struct wait wait = { 0 }, *known;
 
 	if (task->flags & PF_EXITING) {
@@ -94,7 +93,8 @@ static __always_inline void begin_wait(void *context, struct task_struct *task, 
 		return;
 	wait.since = bpf_ktime_get_ns();
 	wait.state = is_preempted ? WAIT_RUNNABLE : state_of((void *)task);
-	wait.id = unspool_get_stack(context, 0);
+	path = kernel_path(context, task, wait.state);
+	wait.id = unspool_get_stack_with(walker, context, path ? UNSPOOL_USER_ONLY : 0, path);
 	known = bpf_map_lookup_elem(&waits, &key);
 	if (known)
 		*known = wait;

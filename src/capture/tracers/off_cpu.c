@@ -38,6 +38,8 @@ struct off_cpu {
 	uint32_t first_column, column_count;
 	uint32_t leaves[WAIT_STATE_COUNT]; /* Locations. */
 	struct map stacks;		   /* Of open waits, by id: each a struct profile_sample. */
+	struct map paths;  /* By id: each the kernel frames alone, as a stack of the profile. */
+	struct map joined; /* From a user stack and a path to the stack that has both. */
 	struct sleepers sleepers;
 	uint64_t started_at, stopped_at;
 };
@@ -130,11 +132,50 @@ static void stop(struct tracer *tracer)
 		bpf_link__destroy(TAKE(self->links[i]));
 }
 
+static struct error *take_path(struct off_cpu *self, const struct path_message *message)
+{
+	struct collector *collector = collector_of(self);
+	struct map_entry *entry;
+	uint32_t stack = 0, location;
+
+	if (map_find(&self->paths, message->id))
+		return NULL;
+	/* Upside down, so that its callers lead inwards. */
+	for (size_t i = 0; i < message->count; i++) {
+		TRY(locations_add_kernel(&collector->locations, message->frames[i] - (i > 0),
+					 &location));
+		TRY(profile_add_stack(collector->profile, stack, location, &stack));
+	}
+	TRY(map_enter(&self->paths, message->id, &entry));
+	entry->number = stack;
+	return NULL;
+}
+
+/* Puts the kernel frames of a path inside `*stack`. */
+static struct error *add_path(struct off_cpu *self, uint64_t id, uint32_t *stack)
+{
+	struct profile *profile = collector_of(self)->profile;
+	struct map_entry *entry = map_find(&self->paths, id);
+	uint32_t path = entry ? (uint32_t)entry->number : 0;
+
+	TRY(map_enter(&self->joined, (uint64_t)path << 32 | *stack, &entry));
+	if (!entry->number) {
+		for (; path; path = profile->stacks.items[path].callers)
+			TRY(profile_add_stack(profile, *stack, profile->stacks.items[path].location,
+					      stack));
+		entry->number = *stack;
+	}
+	*stack = (uint32_t)entry->number;
+	return NULL;
+}
+
 static struct error *take_stack(struct tracer *tracer, const struct sample *sample,
 				struct profile_sample stack)
 {
 	struct map_entry *entry;
 
+	if (sample->value)
+		TRY(add_path(off_cpu_of(tracer), sample->value, &stack.stack));
 	TRY(map_enter(&off_cpu_of(tracer)->stacks, sample->id, &entry));
 	entry->number = (uint64_t)stack.stack << 32 | stack.labels;
 	return NULL;
@@ -226,6 +267,8 @@ static struct error *take_message(struct tracer *tracer, struct bytes bytes)
 {
 	const struct wait_message *message = (const void *)bytes.data;
 
+	if (bytes.size == sizeof(struct path_message))
+		return take_path(off_cpu_of(tracer), (const void *)bytes.data);
 	/* The recording may have been stopped before its first round of work. */
 	if (message->wait.id & SLEEPER_ID)
 		TRY(work(tracer));
@@ -250,6 +293,8 @@ static void deinit(struct tracer *tracer)
 	stop(tracer);
 	sleepers_deinit(&off_cpu_of(tracer)->sleepers);
 	map_deinit(&off_cpu_of(tracer)->stacks);
+	map_deinit(&off_cpu_of(tracer)->paths);
+	map_deinit(&off_cpu_of(tracer)->joined);
 }
 
 static bool recognises(const char *event, struct error **error)

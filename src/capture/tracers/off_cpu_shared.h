@@ -17,6 +17,7 @@ enum {
 	MOST_WAITING_TASKS = 1 << 18,
 	MOST_CHOSEN_CPUS = 8192,
 	SLEEPER_KERNEL_FRAMES = 127,
+	PATH_FRAMES = 32,
 };
 
 #define OFF_CPU_SECTION ".rodata.own"
@@ -39,6 +40,13 @@ struct wait {
 struct wait_message {
 	struct record_header header;
 	struct wait wait;
+};
+
+/* Kernel frames, which later stacks refer to by their value. Its size tells it from the other. */
+struct path_message {
+	struct record_header header;
+	uint64_t id, count;
+	uint64_t frames[PATH_FRAMES];
 };
 
 /* In the id of a sleeper's stack, and in none that the walker gives. */
