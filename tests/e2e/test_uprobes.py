@@ -32,6 +32,11 @@ def library(calls: Path) -> Path:
     return build(calls.parent / "libplug.so.1", "gcc", "-shared", "-fPIC", "library.c")
 
 
+def address_of(program: Path, name: str) -> int:
+    symbols = subprocess.check_output(["nm", program], text=True).split()
+    return int(symbols[symbols.index(name) - 2], 16)
+
+
 def column(recording: Recording, name: str) -> list[Stack]:
     return parse_folded(
         unspool("report", recording.profile, "--format", "folded", "--value", name).stdout)
@@ -83,6 +88,19 @@ def test_path_is_that_of_the_targets_mounts(record: Recorder, calls: Path, tmp_p
         assert target.stdout and target.stdout.readline()
         recording = record("-e", f"uprobe:{inside}/calls:hit", "-p", target.pid)
     assert count(recording.stacks, "worker", "repeat", "hit") == THREADS * CALLS
+
+
+def test_file_seen_through_an_overlay_counts_once(record: Recorder, calls: Path,
+                                                  tmp_path: Path) -> None:
+    merged = tmp_path / "merged"
+    merged.mkdir()
+    script = (f"mount -t overlay none -o lowerdir={calls.parent}:{SOURCES} {merged} || exit 0;"
+              f"exec {merged}/calls wait")
+    recording = record.launched(["unshare", "--mount", "sh", "-c", script, calls],
+                                "-e", "uprobe:calls:hit")
+    if "ready" not in recording.stdout:
+        pytest.skip("cannot mount an overlay here")
+    assert total(recording.stacks) == THREADS * CALLS + 1
 
 
 @pytest.mark.parametrize(("options", "expected"), [([], CALLS), (["--no-children"], 0)])
@@ -158,11 +176,33 @@ def test_address_version_and_debug_file(record: Recorder, calls: Path, tmp_path:
     subprocess.run(["objcopy", "--only-keep-debug", calls, f"{stripped}.debug"], check=True)
     subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={stripped}.debug", calls, stripped],
                    check=True)
-    symbols = subprocess.check_output(["nm", calls], text=True).split()
-    address = symbols[symbols.index("sell") - 2]
-    events = [f"uprobe:stripped:0x{address}", "uprobe:stripped:worker",
+    events = [f"uprobe:stripped:{address_of(calls, 'sell'):#x}", "uprobe:stripped:worker",
               "uprobe:libc.so.6:pthread_join@GLIBC_2.34"]
     assert counts(record, [stripped], events) == [THREADS] * 3
+
+
+@pytest.mark.bpf
+@pytest.mark.parametrize("strip", ["--strip-debug", "--strip-all"])
+def test_address_inside_an_instruction_is_refused(calls: Path, tmp_path: Path, strip: str) -> None:
+    subprocess.run(["objcopy", strip, calls, tmp_path / "copy"], check=True)
+    start = address_of(calls, "hit")
+    done = unspool("record", "-e", f"uprobe:copy:{start + 1:#x}", "--", "./copy", status=None,
+                   cwd=tmp_path)
+    assert done.returncode and f"inside the instruction at {start:#x}" in done.stderr
+
+
+def test_instruction_that_the_kernel_would_misread_is_left_out(record: Recorder,
+                                                               calls: Path) -> None:
+    assert "left out 1 place" in record.launched([calls], "-e", "uprobe:calls:clear").stderr
+
+
+def test_links_of_ended_processes_are_released(record: Recorder) -> None:
+    script = ("links() { ls -l /proc/$PPID/fd | grep -c bpf.link; }; sleep 0.1; before=$(links);"
+              "for i in $(seq 30); do sleep 0.01; done;"
+              "for i in $(seq 100); do sleep 0.2; [ $(links) -le $((before + 5)) ] && exit; done;"
+              "exit 1")
+    stacks = record.launched(["sh", "-c", script], "-e", "uprobe:libc:exit").stacks
+    assert total(s for s in stacks if s.comm == "sleep") >= 20
 
 
 def test_go_call_counts_once_though_its_stack_grows(record: Recorder, tmp_path: Path) -> None:

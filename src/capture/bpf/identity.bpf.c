@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Tells what a sample would say of a process's address space, without waiting for one. */
-#include "capture/bpf/kernel.h"
 #include "capture/bpf/identity.h"
+#include "capture/bpf/kernel.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

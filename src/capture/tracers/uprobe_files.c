@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "base/open.h"
+#include "base/plural.h"
 
 /* A file can be rewritten and keep its identity. */
 #define IDENTITY_LIFE SECOND
@@ -86,28 +87,33 @@ static int by_kind_and_offset(const void *left, const void *right)
 	return by_kind(a, b) ?: COMPARE(a->offset, b->offset);
 }
 
-static void warn_of_site(const struct probed_file *file, const struct uprobe_site *site,
-			 const struct warnings *warnings, struct error *error)
+static void warn_of_sites(const struct probed_file *file, uint64_t first, size_t count,
+			  const struct warnings *warnings)
 {
-	warn_of(warnings, error_prefix(error, "%s: no probe at offset 0x%" PRIx64, file->elf->name,
-				       site->offset));
+	warn_of(warnings, error_new("%s: left out %zu place%s whose instruction the kernel cannot "
+				    "probe, from offset 0x%" PRIx64,
+				    file->elf->name, count, plural(count), first));
 }
 
 static void tidy_sites(struct probed_file *file, const struct warnings *warnings)
 {
-	struct uprobe_site *kept = file->list.sites.items;
-	size_t count = 0;
+	struct uprobe_site *kept = file->list.sites.items, last = { 0 };
+	size_t count = 0, unsafe = 0;
+	uint64_t first = 0;
 
 	VECTOR_SORT(&file->list.sites, by_kind_and_offset);
 	VECTOR_EACH(site, &file->list.sites) {
-		if (uprobe_is_unsafe_at(file->elf, site->offset))
-			warn_of_site(
-				file, site, warnings,
-				error_new("the kernel would run that AVX instruction wrongly"));
-		else if (!count || by_kind_and_offset(&kept[count - 1], site))
-			kept[count++] = *site;
+		if (!by_kind_and_offset(&last, site))
+			continue;
+		last = *site;
+		if (!uprobe_is_unsafe_at(file->elf, site->offset))
+			kept[count++] = last;
+		else if (!unsafe++)
+			first = site->offset;
 	}
 	file->list.sites.count = count;
+	if (unsafe)
+		warn_of_sites(file, first, unsafe, warnings);
 }
 
 /* Takes `fd`. */
@@ -224,7 +230,8 @@ struct error *probed_file_link(struct probed_file *file, pid_t task,
 			done += links->fds.count - before;
 			most = count / 2;
 		} else {
-			warn_of_site(file, sites, warnings, error);
+			error_destroy(error);
+			warn_of_sites(file, sites->offset, 1, warnings);
 			memmove(sites, sites + 1, (left - 1) * sizeof *sites);
 			file->list.sites.count--;
 			most = SIZE_MAX;

@@ -232,16 +232,36 @@ static struct error *add_version(struct lookup *lookup, struct uprobe_site_list 
 	return NULL;
 }
 
-/* A breakpoint inside an instruction would change what the program does. */
-static struct error *check_boundary(const struct uprobe_file *file, uint64_t address)
+/* The start of the function that holds `address`; that address itself if nothing tells. */
+static struct error *find_start(const struct lookup *lookup, const struct uprobe_file *file,
+				uint64_t address, uint64_t *start)
 {
 	AUTO_PTR(function_index) index = NULL;
-	AUTO(elf_data) code = { 0 };
-	struct instruction one = { 0 };
-	uint64_t start, at;
+	struct found_function found;
+	struct go_function function;
 
 	TRY(function_index_create(file->elf, file->search, NULL, &index));
-	start = function_index_find(index, address).start;
+	found = function_index_find(index, address);
+	*start = found.start;
+	if (lookup->go.table.count && go_table_find(&lookup->go.table, address, &function)) {
+		*start = function.start;
+		return NULL;
+	}
+	VECTOR_EACH(symbol, &lookup->symbols.list)
+		if (found.symbol && symbol->address <= address &&
+		    !strcmp(symbol->name, found.symbol))
+			*start = symbol->address;
+	return NULL;
+}
+
+/* A breakpoint inside an instruction would change what the program does. */
+static struct error *check_boundary(const struct uprobe_file *file, uint64_t start,
+				    uint64_t address)
+{
+	AUTO(elf_data) code = { 0 };
+	struct instruction one = { 0 };
+	uint64_t at;
+
 	TRY(elf_read_address(file->elf, start, address - start + LONGEST_INSTRUCTION, &code));
 	for (at = 0; start + at < address && at < code.size; at += one.length)
 		if (!instruction_decode(file->elf->arch,
@@ -255,16 +275,18 @@ static struct error *check_boundary(const struct uprobe_file *file, uint64_t add
 	return NULL;
 }
 
-static struct error *add_address(const struct uprobe_file *file, const char *text,
+static struct error *add_address(const struct lookup *lookup, const struct uprobe_file *file,
 				 struct uprobe_site_list *list)
 {
 	struct uprobe_site site = { 0 };
+	const char *text = lookup->near.wanted;
 	char *end;
-	uint64_t address = strtoull(text, &end, 16);
+	uint64_t start, address = strtoull(text, &end, 16);
 
 	if (*end || !uprobe_code_offset_of(file->elf, address, &site.offset))
 		return error_new("no code at %s; give an address as nm or objdump prints it", text);
-	TRY(check_boundary(file, address));
+	TRY(find_start(lookup, file, address, &start));
+	TRY(check_boundary(file, start, address));
 	return VECTOR_PUSH(&list->sites, site);
 }
 
@@ -284,9 +306,9 @@ struct error *uprobe_find_function(const struct uprobe_file *file, const char *w
 {
 	AUTO(lookup) lookup = { file->elf, .near.wanted = wanted };
 
-	if (!strncmp(wanted, "0x", 2))
-		return add_address(file, wanted, list);
 	TRY(read_symbols(&lookup, file->search));
+	if (!strncmp(wanted, "0x", 2))
+		return add_address(&lookup, file, list);
 	TRY(add_matches(&lookup, list));
 	if (!list->sites.count && strchr(wanted, '@'))
 		TRY(add_version(&lookup, list));

@@ -148,10 +148,14 @@ bool uprobe_is_unsafe_at(const struct elf_file *elf, uint64_t offset)
 {
 	static const uint8_t special[] = { 0x0f, 0x90, 0x9a, 0x9d, 0xc2, 0xc3, 0xca,
 					   0xcb, 0xe8, 0xe9, 0xea, 0xeb, 0xff };
+	/* Prefixes for locks and old segments, and traps. To be refused costs grace periods. */
+	static const uint8_t refused[] = { 0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xcc, 0xf4 };
 	uint8_t code[5] = { 0 };
 	size_t prefix;
 
 	error_destroy(elf_read(elf, offset, code, sizeof code));
+	if (memchr(refused, code[0], sizeof refused))
+		return true;
 	prefix = code[0] == 0xc5 ? 2 : code[0] == 0xc4 ? 3 : code[0] == 0x62 ? 4 : 0;
 	return prefix && (code[prefix] >> 4 == 7 || memchr(special, code[prefix], sizeof special));
 }

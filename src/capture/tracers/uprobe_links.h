@@ -28,7 +28,7 @@ void uprobe_prepare_for_multi_links(struct bpf_object *object);
 MUST_CHECK struct error *uprobe_link(int file_fd, pid_t task, const struct uprobe_site *sites,
 				     size_t count, struct link_list *links);
 
-/* Whether the kernel would corrupt a program that has a uprobe on the instruction at `offset`. */
+/* Whether the kernel is known to refuse the instruction at `offset`, or to run it wrongly. */
 bool uprobe_is_unsafe_at(const struct elf_file *elf, uint64_t offset);
 
 enum {

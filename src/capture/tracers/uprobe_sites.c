@@ -140,7 +140,8 @@ static struct error *take_mapping(struct uprobe_sites *sites, struct probed_proc
 	TRY(probed_files_locate(&sites->files, task, mapping, &file));
 	TRY(place(sites, process, file));
 	if (process->placements.count > before && sites->uses_multi_links && process->pid &&
-	    !sites->has_warned_of_main_thread && !proc_has_memory(process->pid) && proc_has_memory(task)) {
+	    !sites->has_warned_of_main_thread && !proc_has_memory(process->pid) &&
+	    proc_has_memory(task)) {
 		sites->has_warned_of_main_thread = true;
 		warn_of(options_of(sites)->warnings,
 			error_new("%s is not probed in process %d, whose main thread has exited; "

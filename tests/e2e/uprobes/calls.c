@@ -28,6 +28,9 @@ KEEP long hit(long value)
 	return value + 1;
 }
 
+/* Its first instruction is one that the kernel would take for a jump. It is never called. */
+__asm__(".text; .type clear, @function; clear: vzeroupper; ret; .size clear, .-clear");
+
 KEEP void sell(void)
 {
 	if (shop_sale_semaphore)
@@ -120,7 +123,7 @@ static int run_child(void)
 	int status;
 
 	if (!fork()) {
-		usleep(atoi(getenv("GAP_MS")) * 1000);
+		usleep((useconds_t)strtol(getenv("GAP_MS") ?: "0", NULL, 10) * 1000);
 		worker(NULL);
 		_exit(0);
 	}
