@@ -28,6 +28,7 @@ unit_tests = [
   'plt',
   'read_ahead',
   'usercopy',
+  'hardware',
   'native',
   'space',
   'processes',

@@ -15,6 +15,7 @@ void audit_deinit(struct audit *audit)
 	VECTOR_DEINIT(&audit->files);
 	VECTOR_DEINIT(&audit->failures);
 	VECTOR_DEINIT(&audit->anonymous);
+	VECTOR_DEINIT(&audit->processes);
 	elf_tree_deinit(&audit->tree);
 	intern_deinit(&audit->mapped);
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "audit/file.h"
+#include "audit/shadow.h"
 #include "elf/tree.h"
 
 struct audit_failure {
@@ -17,6 +18,11 @@ struct anonymous_code {
 	pid_t pid;
 	uint64_t start, end;
 	char *name; /* As the kernel gives it; often "". */
+};
+
+struct audited_process {
+	pid_t pid;
+	enum shadow_state shadow_stack;
 };
 
 struct audit_options {
@@ -33,6 +39,7 @@ struct audit {
 	VECTOR(struct file_audit) files;
 	VECTOR(struct audit_failure) failures;
 	VECTOR(struct anonymous_code) anonymous;
+	VECTOR(struct audited_process) processes;
 	size_t audited_count; /* Files that are not excluded. */
 	bool has_failed;      /* Also where there was no memory to say of what. */
 	struct tally total;

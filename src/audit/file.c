@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "audit/frames.h"
+#include "audit/shadow.h"
 #include "base/numbers.h"
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
@@ -343,6 +344,7 @@ struct error *file_audit_init(struct file_audit *audit, const struct elf_file *e
 	if (audit->exclusion)
 		return NULL;
 	TRY(check_length(elf));
+	TRY(shadow_read_mark(elf, &audit->allows_shadow_stack));
 	TRY(measure(audit, elf, search, warnings));
 	TRY(keep_largest(audit, most_listed));
 	return name_functions(audit, elf, search, warnings);

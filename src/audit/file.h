@@ -29,6 +29,7 @@ struct file_audit {
 	enum exclusion exclusion;
 	bool is_analysed;  /* False where the architecture has no decoder. */
 	bool has_sections; /* Without them, data in an executable segment counts as code. */
+	bool allows_shadow_stack;
 	struct tally tally;
 	/* Those that break the walk, then the frameless leaves; each kind largest first. */
 	VECTOR(struct audited_function) functions;

@@ -69,6 +69,7 @@ static void write_file(FILE *stream, const struct file_audit *file)
 		"\"has_sections\": %s,\n    ",
 		file->arch->name, file->is_analysed ? "true" : "false",
 		file->has_sections ? "true" : "false");
+	fprintf(stream, "\"shadow_stack\": %s, ", file->allows_shadow_stack ? "true" : "false");
 	write_tally(stream, &file->tally);
 	write_verdicts(stream, verdict_for_unspool(&file->tally), verdict_for_perf(&file->tally));
 	fputs(",\n    \"functions\": [", stream);
@@ -98,6 +99,12 @@ void audit_write_json(const struct audit *audit, FILE *stream)
 		fprintf(stream,
 			", \"pid\": %d, \"address\": \"0x%" PRIx64 "\", \"bytes\": %" PRIu64 "}",
 			code->pid, code->start, code->end - code->start);
+	}
+	fputs("],\n \"processes\": [", stream);
+	VECTOR_EACH(process, &audit->processes) {
+		begin_item(stream, process == audit->processes.items, "  ", "shadow_stack",
+			   shadow_state_name(process->shadow_stack));
+		fprintf(stream, ", \"pid\": %d}", process->pid);
 	}
 	fputs("],\n \"failures\": [", stream);
 	VECTOR_EACH(failure, &audit->failures) {

@@ -4,6 +4,7 @@ sources += files(
   'frames.c',
   'json.c',
   'process.c',
+  'shadow.c',
   'table.c',
   'tally.c',
 )

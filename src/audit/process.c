@@ -93,13 +93,24 @@ static struct error *add_mapping(struct audit *audit, struct target *target,
 	return audit_add_file(audit, elf, &(struct debug_search){ .root_fd = root });
 }
 
+static struct error *add_process(struct audit *audit, struct target *target)
+{
+	AUTO_FREE char *status = NULL;
+
+	TRY(read_maps(target));
+	TRY(proc_read(&status, "/proc/%d/status", target->task));
+	return VECTOR_PUSH(&audit->processes,
+			   (struct audited_process){ target->pid, shadow_state_in(status) });
+}
+
 void audit_add_process(struct audit *audit, pid_t pid)
 {
 	AUTO(target) target = { .pid = pid };
 	char path[32];
 
 	snprintf(path, sizeof path, "/proc/%d", pid);
-	audit_note_failure(audit, path, error_prefix(read_maps(&target), "process %d", pid));
+	audit_note_failure(audit, path,
+			   error_prefix(add_process(audit, &target), "process %d", pid));
 	VECTOR_EACH(report, &target.maps.entries)
 		if (report->is_executable)
 			audit_note_failure(audit, report->path,

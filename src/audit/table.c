@@ -191,6 +191,35 @@ static void write_anonymous(const struct audit *audit, FILE *stream)
 	}
 }
 
+static void write_shadow_stacks(const struct audit *audit, FILE *stream)
+{
+	static const char *const states[] = {
+		[SHADOW_UNREPORTED] = "is on a kernel that reports none",
+		[SHADOW_OFF] = "runs without one",
+		[SHADOW_ON] = "runs with one",
+	};
+	size_t marked = 0, named = 0;
+	bool names_marked;
+
+	VECTOR_EACH(file, &audit->files)
+		marked += file->allows_shadow_stack;
+	names_marked = 2 * marked <= audit->audited_count;
+	fprintf(stream, "\nShadow stacks: %zu of %zu file%s marked for them.\n", marked,
+		audit->audited_count, audit->audited_count == 1 ? " is" : "s are");
+	VECTOR_EACH(file, &audit->files) {
+		if (file->exclusion || file->allows_shadow_stack != names_marked ||
+		    named++ >= MOST_NAMED_IN_NOTE)
+			continue;
+		fputs(names_marked ? "  marked: " : "  not marked: ", stream);
+		text_write_terminal(stream, file->path);
+		fputc('\n', stream);
+	}
+	if (named > MOST_NAMED_IN_NOTE)
+		fprintf(stream, "  and %zu more, which --json lists\n", named - MOST_NAMED_IN_NOTE);
+	VECTOR_EACH(process, &audit->processes)
+		fprintf(stream, "  Process %d %s.\n", process->pid, states[process->shadow_stack]);
+}
+
 /* Begins an answer with the worst verdict, and how many files have each. */
 static enum verdict write_answer(const struct audit *audit, FILE *stream, const char *tool,
 				 enum verdict (*judge)(const struct tally *tally))
@@ -266,6 +295,8 @@ void audit_write_table(const struct audit *audit, FILE *stream)
 		}
 	write_notes(audit, stream);
 	write_anonymous(audit, stream);
-	if (audit->audited_count)
-		write_verdict(audit, stream);
+	if (!audit->audited_count)
+		return;
+	write_shadow_stacks(audit, stream);
+	write_verdict(audit, stream);
 }

@@ -107,6 +107,9 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 	TRY(explain_for_target(error, options->target));
 	if (setting->has_tracers && options->engine == ENGINE_USER)
 		return error_with_code(EINVAL, "the user engine has no event but " EVENT_CPU_CLOCK);
+	if (options->events.lbr && !setting->period)
+		warn_of(options->warnings,
+			error_new(WITHOUT_BRANCHES ": only samples of CPU time have them"));
 	if (options->engine != ENGINE_USER) {
 		without_bpf = kernel_engine_create(setting, engine);
 		if (!without_bpf || needs_bpf)
@@ -115,6 +118,9 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 	error = user_engine_create(setting, engine, &limits);
 	if (!error && without_bpf)
 		warn_of(options->warnings, describe_fallback(without_bpf, &limits));
+	if (!error && options->events.lbr)
+		warn_of(options->warnings,
+			error_new(WITHOUT_BRANCHES ": they need the bpf engine"));
 	error_destroy(without_bpf);
 	return explain_for_target(error, options->target);
 }

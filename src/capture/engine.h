@@ -3,6 +3,8 @@
 
 #include "capture/intake.h"
 
+#define WITHOUT_BRANCHES "recording without branch records"
+
 /* What the recorder lends to its engine. */
 struct engine_setting {
 	const struct recorder_options *options;

@@ -84,6 +84,7 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 		.read_live = read_live,
 		.managed = sample->managed,
 		.hijacked = sample->hijacked,
+		.hardware = &sample->hardware,
 		.context = finishing,
 		.salt = finishing->view.process->salt,
 		.lacks_red_zone = sample->lacks_red_zone,
@@ -164,6 +165,11 @@ static void count_sample(struct recorder_stats *stats, const struct sample *samp
 	stats->walked_in_kernel += result->outcome == OUTCOME_WHOLE && !sample->position;
 	stats->deferred += sample->position != NULL;
 	stats->frames += result->count + sample->kernel_count;
+	stats->with_branches += sample->hardware.branch_count != 0;
+	stats->with_shadow_stack += sample->hardware.shadow_top != 0;
+	stats->from_branches += result->from_branches;
+	stats->from_shadow_stack += result->from_shadow;
+	stats->bridged += result->from_branches || result->from_shadow;
 	for (int source = 0; source < SOURCE_COUNT; source++)
 		stats->steps[source] += result->sources >> 16 * source & 0xffff;
 }
@@ -174,7 +180,7 @@ struct error *intake_sample(struct intake *intake, const struct sample *sample,
 	struct process_view view = { &intake->processes, .task = sample->tid,
 				     .time = sample->time };
 	struct walk_result result = { (enum outcome)sample->status, sample->frames, sample->count,
-				      sample->sources };
+				      .sources = sample->sources };
 	struct profile_sample stack;
 	struct tracer *tracer;
 

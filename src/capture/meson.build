@@ -52,6 +52,7 @@ sources += files(
   'intake.c',
   'jit_names.c',
   'jit_source.c',
+  'kernel/branches.c',
   'kernel/engine.c',
   'kernel/introduce.c',
   'kernel/objects.c',

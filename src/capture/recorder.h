@@ -77,7 +77,10 @@ struct recorder_stats {
 	uint64_t frames;
 	uint64_t
 		steps[SOURCE_COUNT]; /* User frames, by the source of the rule that handled them. */
-	uint64_t tables, table_rows; /* Built, counting again one that was evicted. */
+	uint64_t with_branches, with_shadow_stack; /* Deferred samples that came with them. */
+	uint64_t from_branches, from_shadow_stack; /* Callers that nothing else gave. */
+	uint64_t bridged;			   /* Samples with such a caller. */
+	uint64_t tables, table_rows;		   /* Built, counting again one that was evicted. */
 	uint64_t tables_evicted;
 	uint64_t table_bytes; /* The most kernel memory that held tables at one time. */
 	uint64_t verified_instructions;

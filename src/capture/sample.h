@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 #include "process/procfs.h"
-#include "walk/state.h"
+#include "walk/hardware.h"
 
 struct stack_piece {
 	uint64_t address;
@@ -33,6 +33,7 @@ struct sample {
 	const struct walk_position *position;
 	const struct managed_position *managed;	 /* May be NULL. */
 	const struct hijacked_returns *hijacked; /* Likewise. */
+	struct hardware_stacks hardware;
 	const struct stack_piece *pieces;
 	size_t piece_count;
 	bool lacks_red_zone;

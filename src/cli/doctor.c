@@ -11,6 +11,7 @@
 #include "base/capabilities.h"
 #include "base/numbers.h"
 #include "capture/choose.h"
+#include "capture/kernel/branches.h"
 #include "capture/kernel/usercopy.h"
 #include "capture/probe.h"
 #include "cli/cli.h"
@@ -239,6 +240,15 @@ static void print_engines(const struct checkup *checkup)
 			user->misses_kernel_time ? "without" : "with");
 }
 
+/* Few machines have them and few programs need them, so their absence is no finding. */
+static void print_branch_records(void)
+{
+	struct error *absence = branch_events_probe();
+
+	printf("  Branch records, for --lbr: %s\n", absence ? absence->message : "offered");
+	error_destroy(absence);
+}
+
 static void print_targets(const struct checkup *checkup, bool can_record)
 {
 	bool reads_others = probe_has_host_users() && capability_is_held(CAP_SYS_PTRACE) &&
@@ -271,6 +281,8 @@ static int examine(void)
 	check_limits(&checkup);
 	puts("\nEngines");
 	print_engines(&checkup);
+	if (!checkup.bpf.failure)
+		print_branch_records();
 	puts("\nTargets");
 	print_targets(&checkup, can_record);
 	if (checkup.remedy_count)

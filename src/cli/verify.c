@@ -20,6 +20,8 @@ static const char help[] =
 	"                        code      rows from machine code, with unwind data hidden\n"
 	"                        fp        frame pointers, knowing prologues and epilogues\n"
 	"                        naive-fp  the plain chain of frame pointers, as the kernel's\n"
+	"      --hardware KIND   bridge with a model of the CPU's own record of calls:\n"
+	"                        lbr16, lbr32, shadow or shadow-ssp\n"
 	"  -n, --steps N         kill the command after N instructions\n"
 	"  -s, --start FUNCTION  run freely until FUNCTION is first called\n"
 	"      --json            write JSON; the command's output goes to stderr\n"
@@ -33,7 +35,8 @@ static const char help[] =
 	"The exit status is 0, or 1 for a fault or a failure, or 2 for wrong usage.\n";
 
 enum {
-	OPTION_JSON = 256
+	OPTION_JSON = 256,
+	OPTION_HARDWARE,
 };
 
 struct request {
@@ -76,11 +79,21 @@ static struct error *parse_method(const char *name, enum verify_method *method)
 			 name);
 }
 
+static struct error *parse_hardware(const char *name, enum verify_hardware *hardware)
+{
+	for (*hardware = 0; *hardware < HARDWARE_COUNT; (*hardware)++)
+		if (!strcmp(name, verify_hardware_name(*hardware)))
+			return NULL;
+	return error_new("unknown hardware '%s'; choose lbr16, lbr32, shadow or shadow-ssp", name);
+}
+
 static struct error *parse_option(struct request *request, int option, char **argv)
 {
 	switch (option) {
 	case 'm':
 		return parse_method(optarg, &request->options.method);
+	case OPTION_HARDWARE:
+		return parse_hardware(optarg, &request->options.hardware);
 	case 'n':
 		return cli_parse_number("--steps", optarg, 1, INT64_MAX,
 					&request->options.step_limit);
@@ -102,6 +115,7 @@ static struct error *parse_options(struct request *request, int argc, char **arg
 {
 	static const struct option known[] = {
 		{ "method", required_argument, NULL, 'm' },
+		{ "hardware", required_argument, NULL, OPTION_HARDWARE },
 		{ "steps", required_argument, NULL, 'n' },
 		{ "start", required_argument, NULL, 's' },
 		{ "json", no_argument, NULL, OPTION_JSON },
@@ -112,6 +126,9 @@ static struct error *parse_options(struct request *request, int argc, char **arg
 
 	while ((option = getopt_long(argc, argv, "+:m:n:s:h", known, NULL)) != -1)
 		TRY(parse_option(request, option, argv));
+	if (request->options.hardware && request->options.method != METHOD_RECORD &&
+	    request->options.method != METHOD_CODE && request->options.method != METHOD_FP)
+		return error_new("--hardware needs the method record, code or fp");
 	request->options.command = argv + optind;
 	return optind < argc || request->help ? NULL : error_new("give a command to verify");
 }

@@ -41,6 +41,7 @@ struct finding {
 struct findings {
 	uint64_t counts[GRADE_COUNT];
 	uint64_t in_transfer; /* Stacks that matched where a non-local transfer then went. */
+	uint64_t bridged;     /* Stacks with a caller from the modelled hardware. */
 	VECTOR(struct finding) list;
 	struct intern texts;
 };

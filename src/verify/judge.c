@@ -36,7 +36,9 @@ struct error *judge_init(struct judge *judge, const struct verify_options *optio
 			 struct findings *findings)
 {
 	judge->findings = findings;
-	return methods_init(&judge->methods, options->method, options->warnings);
+	TRY(methods_init(&judge->methods, options->method, options->warnings));
+	judge->methods.hardware = options->hardware;
+	return NULL;
 }
 
 void judge_deinit(struct judge *judge)
@@ -77,7 +79,8 @@ static size_t first_mismatch(const struct judge *judge, const struct expected *e
 		if (i == expected->count)
 			return expected->is_open ? count : i;
 		if (frames[i].pc != expected_at(expected, i)->pc ||
-		    (has_sp && frames[i].sp != expected_at(expected, i)->sp))
+		    (has_sp && frames[i].sp != UNKNOWN_SP &&
+		     frames[i].sp != expected_at(expected, i)->sp))
 			return i;
 	}
 	return count;
@@ -160,7 +163,7 @@ static const struct rule *rule_of_frame(struct judge *judge, const struct subjec
 
 static bool has_true_fp(const struct walked *walked, const struct expected *expected, size_t depth)
 {
-	return depth >= expected->count ||
+	return depth >= expected->count || walked->frames[depth].sp == UNKNOWN_SP ||
 	       walked->frames[depth].fp == expected_at(expected, depth)->fp;
 }
 
@@ -306,6 +309,7 @@ struct error *judge_step(struct judge *judge, struct docket *docket, const struc
 
 	judge_wait(judge, docket);
 	methods_walk(&judge->methods, subject, AS_WRITTEN, &judge->walked);
+	judge->findings->bridged += walked->is_bridged;
 	found = compare(judge, subject, &expected, walked);
 	if (found.grade == GRADE_RIGHT) {
 		count(judge, verdict);

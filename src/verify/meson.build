@@ -5,6 +5,7 @@ sources += files(
   'judge.c',
   'memory.c',
   'methods.c',
+  'model.c',
   'report.c',
   'stepper.c',
   'truth.c',

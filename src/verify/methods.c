@@ -167,7 +167,17 @@ static bool find_code(void *context, uint64_t address, struct walk_code *code)
 
 static size_t read_stack(void *context, uint64_t address, void *into, size_t size)
 {
-	return stack_memory_read(((struct attempt *)context)->subject->stack, address, into, size);
+	const struct subject *subject = ((struct attempt *)context)->subject;
+
+	if (subject->model && size == 8 && cpu_model_read(subject->model, address, into))
+		return size;
+	return stack_memory_read(subject->stack, address, into, size);
+}
+
+static bool read_live(void *context, uint64_t address, void *into, size_t size)
+{
+	return proc_read_memory(((struct attempt *)context)->subject->stack->task, address, into,
+				size) == size;
 }
 
 static size_t read_code(void *context, uint64_t address, void *into, size_t size)
@@ -212,6 +222,9 @@ void methods_walk(struct methods *methods, const struct subject *subject, enum w
 {
 	struct attempt attempt = { methods, manner == AS_RECORDED ? METHOD_RECORD : methods->method,
 				   subject, walked };
+	const struct hardware_stacks hardware =
+		subject->model ? cpu_model_stacks(subject->model, methods->hardware)
+			       : (struct hardware_stacks){ 0 };
 	const struct walk_target target = {
 		.find_code = find_code,
 		.read = read_stack,
@@ -220,12 +233,14 @@ void methods_walk(struct methods *methods, const struct subject *subject, enum w
 		.is_strict = manner == AS_WRITTEN,
 		.note_frame = note_frame,
 		.read_code = method_is_unwind_data(attempt.method) ? NULL : read_code,
+		.read_live = read_live,
+		.hardware = &hardware,
 	};
 	struct walk_position start;
 	struct walk_result result;
 
 	walked->count = 0;
-	walked->has_refused = false;
+	walked->has_refused = walked->is_bridged = false;
 	if (attempt.method == METHOD_NAIVE_FP) {
 		walk_naively(subject, walked);
 		return;
@@ -233,6 +248,9 @@ void methods_walk(struct methods *methods, const struct subject *subject, enum w
 	walk_position_of(subject->registers, &start);
 	result = walker_walk(methods->walker, &target, &start, NULL, 0);
 	walked->outcome = result.outcome;
+	walked->is_bridged = result.from_branches || result.from_shadow;
+	while (walked->count < result.count)
+		walked->frames[walked->count++] = (struct frame_state){ .sp = UNKNOWN_SP };
 	for (size_t i = 0; i < result.count; i++)
 		set_frame(walked, i, result.frames[i], true);
 	if (walked->count > result.count) {

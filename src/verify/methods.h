@@ -3,14 +3,18 @@
 
 #include "symbols/namer.h"
 #include "verify/memory.h"
-#include "verify/truth.h"
+#include "verify/model.h"
 #include "verify/verify.h"
+
+/* Of a frame from a bridge on, only the address is known. */
+#define UNKNOWN_SP UINT64_MAX
 
 struct walked {
 	enum outcome outcome;
 	size_t count;
 	/* `frames[count]` is where the last rule led, though the walker would not go there. */
 	bool has_refused;
+	bool is_bridged;
 	bool is_exact[WALK_MAX_FRAMES + 1];
 	struct frame_state frames[WALK_MAX_FRAMES + 1]; /* Innermost first. */
 };
@@ -20,10 +24,12 @@ struct subject {
 	struct code_memory *code;
 	struct stack_memory *stack;
 	const struct native_frame *registers;
+	const struct cpu_model *model; /* May be NULL. */
 };
 
 struct methods {
 	enum verify_method method;
+	enum verify_hardware hardware;
 	const struct warnings *warnings;
 	struct walker *walker;
 	struct map files; /* By the address of the image. */

@@ -103,6 +103,9 @@ void verify_write_text(FILE *stream, const struct verify_options *options,
 	for (size_t i = 0; i < GRADE_COUNT; i++)
 		fprintf(stream, "  %-10s %12" PRIu64 " %9.4f%%\n", grades[i], findings->counts[i],
 			steps ? 100.0 * (double)findings->counts[i] / (double)steps : 0);
+	if (options->hardware)
+		fprintf(stream, "A model of %s took %" PRIu64 " of these stacks further.\n",
+			verify_hardware_name(options->hardware), findings->bridged);
 	write_findings(stream, findings);
 }
 
@@ -182,6 +185,8 @@ void verify_write_json(FILE *stream, const struct verify_options *options,
 		",\n  \"threads\": %" PRIu64 ", \"signals\": %" PRIu64 ", \"transfers\": %" PRIu64
 		", \"in_transfer\": %" PRIu64,
 		result->threads, result->signals, result->transfers, findings->in_transfer);
+	put_text(stream, "hardware", verify_hardware_name(options->hardware));
+	fprintf(stream, ", \"bridged\": %" PRIu64, findings->bridged);
 	put_findings(stream, findings, true);
 	put_findings(stream, findings, false);
 	fputs("\n}\n", stream);

@@ -24,6 +24,7 @@ struct thread {
 	struct program *program;
 	struct truth truth;
 	struct docket docket;
+	struct cpu_model model;
 	bool is_stepping;
 	/* What it executes next, and the state before that. */
 	struct instruction next;
@@ -98,6 +99,8 @@ static struct error *on_cloned(struct session *session, struct tracee *tracee, s
 	child = born->owner;
 	child->is_stepping = parent->is_stepping;
 	child->state = parent->state;
+	if (child->program != parent->program)
+		child->model = parent->model;
 	session->result->threads += child->is_stepping;
 	if (child->program != parent->program)
 		TRY(stack_pool_copy(&child->program->pool, &parent->program->pool));
@@ -123,8 +126,8 @@ static struct subject subject_of(struct session *session, const struct tracee *t
 	const struct thread *thread = tracee->owner;
 
 	stack_memory_begin(&session->stack, tracee->id, thread->truth.stack.base);
-	return (struct subject){ &thread->program->code, &session->stack,
-				 &tracee->registers.frame };
+	return (struct subject){ &thread->program->code, &session->stack, &tracee->registers.frame,
+				 session->options->hardware ? &thread->model : NULL };
 }
 
 static uint64_t word_at(const struct subject *subject, uint64_t address)
@@ -163,7 +166,9 @@ static struct error *enter_handler(struct session *session, struct tracee *trace
 
 	session->result->signals++;
 	TRY(truth_push(&thread->truth, saved_context(&subject, trampoline.sp), TRUE_INTERRUPTED));
-	return truth_push(&thread->truth, trampoline, TRUE_TRAMPOLINE);
+	TRY(truth_push(&thread->truth, trampoline, TRUE_TRAMPOLINE));
+	cpu_model_align(&thread->model, &thread->truth.stack);
+	return NULL;
 }
 
 /* Begins to step a thread whose calls so far were not seen. */
@@ -243,7 +248,10 @@ static struct error *advance(struct session *session, struct tracee *tracee)
 	bool is_transfer;
 
 	TRY(truth_follow(&thread->truth, &thread->program->pool, &step, &is_transfer));
+	if (session->options->hardware)
+		cpu_model_execute(&thread->model, session->options->hardware, &step);
 	if (is_transfer) {
+		cpu_model_align(&thread->model, &thread->truth.stack);
 		session->result->transfers++;
 		judge_transfer(&session->judge, &thread->docket, now, &thread->truth.stack);
 	}
@@ -277,6 +285,7 @@ static struct error *leave_kernel(struct session *session, struct tracee *tracee
 	/* A child that stays on its parent's stack has its callers too. */
 	if (registers->sp != thread->state.sp)
 		truth_reset(&thread->truth, registers->sp, false);
+	cpu_model_align(&thread->model, &thread->truth.stack);
 	return arrive(session, tracee);
 }
 
@@ -301,6 +310,7 @@ static struct error *on_free_stop(struct session *session, const struct trace_ev
 		return NULL;
 	}
 	TRY(join(session, tracee, is_hit));
+	cpu_model_align(&thread->model, &thread->truth.stack);
 	TRY(arrive(session, tracee));
 	tracee_step(tracee, thread->next.flow == FLOW_SYSTEM_CALL);
 	return NULL;

@@ -22,9 +22,22 @@ enum verify_method {
 
 const char *verify_method_name(enum verify_method method);
 
+/* Which of a CPU's own stacks to model, for the walker to bridge with. */
+enum verify_hardware {
+	HARDWARE_NONE,
+	HARDWARE_LBR16,
+	HARDWARE_LBR32,
+	HARDWARE_SHADOW,
+	HARDWARE_SHADOW_SSP, /* With its pointer, which a profiler cannot read. */
+	HARDWARE_COUNT
+};
+
+const char *verify_hardware_name(enum verify_hardware hardware);
+
 struct verify_options {
 	char *const *command;
 	enum verify_method method;
+	enum verify_hardware hardware;
 	uint64_t step_limit; /* 0 for none. */
 	const char *start;   /* A function, or NULL for the first instruction. */
 	bool stdout_to_stderr;

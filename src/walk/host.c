@@ -3,6 +3,7 @@
 #include "rows/cfi/expression.h"
 #include "rows/code/lookahead.h"
 #include "table/pack.h"
+#include "walk/bridge.h"
 #include "walk/walker.h"
 
 #include "walk/runtime_steps.h"
@@ -15,6 +16,7 @@ struct walker {
 	struct walk walk;
 	const struct walk_target *target;
 	struct walk_code code; /* Of `walk.region`. */
+	struct bridge bridge;
 };
 
 static struct walker *walker_of(struct walk *walk)
@@ -250,6 +252,7 @@ struct walk_result walker_walk(struct walker *walker, const struct walk_target *
 			       size_t known_count)
 {
 	struct walk *walk = &walker->walk;
+	struct walk_result result;
 	uint32_t status;
 
 	walker->target = target;
@@ -267,11 +270,17 @@ struct walk_result walker_walk(struct walker *walker, const struct walk_target *
 	if (target->managed)
 		walk->managed = *target->managed;
 	status = target->note_frame ? walk_noting_frames(walk, target) : walk_run(walk);
-	return (struct walk_result){
+	result = (struct walk_result){
 		/* There is nowhere further to defer to. */
 		.outcome = status == WALK_DEFERRED ? OUTCOME_NO_MAPPING : (enum outcome)status,
 		.frames = walk->frames,
 		.count = walk->count,
 		.sources = walk->sources,
+		.stuck = walk_is_stuck(walk, status) ? &walk->at : NULL,
+		.managed = walk->has_managed ? &walk->managed : NULL,
 	};
+	if (result.stuck && target->read_code && target->hardware &&
+	    (target->hardware->branch_count || target->hardware->shadow_top))
+		return bridge_walk(&walker->bridge, walker, target, &result);
+	return result;
 }

@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "table/table.h"
-#include "walk/state.h"
+#include "walk/hardware.h"
 
 /* The code at an address. */
 struct walk_code {
@@ -32,6 +32,8 @@ struct walk_target {
 	size_t (*read_code)(void *context, uint64_t address, void *into, size_t size);
 
 	const struct hijacked_returns *hijacked; /* May be NULL. */
+	/* To bridge what no rule can; may be NULL. Frames from there on are not noted. */
+	const struct hardware_stacks *hardware;
 
 	/* The rest are needed only if some region is claimed by a runtime. */
 	const uint64_t *(*find_layout)(void *context, unsigned runtime);
@@ -44,7 +46,11 @@ struct walk_result {
 	enum outcome outcome;
 	const uint64_t *frames; /* Good until the walker's next walk. */
 	size_t count;
-	uint64_t sources; /* As in struct walk. */
+	uint64_t sources;		     /* As in struct walk. */
+	uint32_t from_branches, from_shadow; /* Callers that only the hardware's stacks gave. */
+	/* For walk/bridge.c, and good as long as `frames`. Each may be NULL. */
+	const struct walk_position *stuck;
+	const struct managed_position *managed;
 };
 
 struct walker;

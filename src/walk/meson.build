@@ -1,6 +1,9 @@
 sources += files(
+  'bridge.c',
+  'calls.c',
   'host.c',
   'outcome.c',
+  'reach.c',
 )
 
 runtime_list = ''

@@ -70,13 +70,23 @@ static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
 	return frame->cs == 0x23;
 }
 
-/* The call is the signal trampoline's last instruction, so the saved PC lies past its rule. */
+/* Its registers may be the trampoline's, those that the signal interrupted, or some of each. */
 static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *frame)
 {
 	return frame->orig_rax == 15;
 }
 
-/* The same, from the 8 bytes before the PC: `mov $15` into eax or rax, and `syscall`. */
+/* `syscall` leaves the PC in rcx, and the kernel -ENOSYS in rax. Both go before the stack pointer.
+ */
+static ALWAYS_INLINE bool native_is_as_called(const struct native_frame *frame)
+{
+	return frame->rcx == frame->pc && frame->rax == (uint64_t)-38;
+}
+
+/*
+ * The call is the signal trampoline's last instruction, so the saved PC lies past its rule. The 8
+ * bytes before it are `mov $15` into eax or rax, and `syscall`.
+ */
 static ALWAYS_INLINE bool native_follows_sigreturn(uint64_t before)
 {
 	return before >> 8 == 0x050f0000000fb8 || before == 0x050f0000000fc0c7;
@@ -118,6 +128,27 @@ static ALWAYS_INLINE bool native_trampoline_is_leaving(uint64_t offset)
 static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
 {
 	return address >> 63;
+}
+
+/*
+ * Whether an NMI has struck while the kernel was saving or restoring the registers in `saved`: on
+ * the user's stack, on the CPU's entry stack, or with the stack pointer among them.
+ */
+static ALWAYS_INLINE bool native_is_between_modes(uint64_t sp, uint64_t saved)
+{
+	return !native_is_kernel_address(sp) || sp >> 40 == 0xfffffe ||
+	       sp - saved - 1 < sizeof(struct native_frame) + 16;
+}
+
+/* For a signal, the kernel pushes this on the shadow stack, and then the trampoline's address. */
+static ALWAYS_INLINE uint64_t native_shadow_token(uint64_t shadow_pointer)
+{
+	return shadow_pointer | UINT64_C(1) << 63;
+}
+
+static ALWAYS_INLINE bool native_is_shadow_token(uint64_t word)
+{
+	return word >> 63;
 }
 
 /*
@@ -169,6 +200,12 @@ static ALWAYS_INLINE bool native_follows_call(uint64_t before)
 	return (before >> 24 & 0xff) == 0xe8 || x86_is_indirect_call(before >> 48, 2) ||
 	       x86_is_indirect_call(before >> 40, 3) || x86_is_indirect_call(before >> 32, 4) ||
 	       x86_is_indirect_call(before >> 16, 6) || x86_is_indirect_call(before >> 8, 7);
+}
+
+/* Where the call that ends at `address` goes, or 0 if it is not a direct one. */
+static ALWAYS_INLINE uint64_t native_direct_callee(uint64_t before, uint64_t address)
+{
+	return (before >> 24 & 0xff) == 0xe8 ? address + (uint64_t)((int64_t)before >> 32) : 0;
 }
 
 enum frame_stage {

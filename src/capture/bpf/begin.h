@@ -55,6 +55,7 @@ static __always_inline void describe_stacks(struct scratch *scratch, struct task
 	scratch->signal_stack_size = task->sas_ss_size;
 	scratch->thread_pointer = task_thread_pointer(task);
 	scratch->is_main_thread = task->pid == task->tgid;
+	scratch->shadow_top = task_shadow_top(task);
 }
 
 static __always_inline void describe_task(struct sample_record *sample, struct task_struct *task,
@@ -72,8 +73,19 @@ static __always_inline void describe_task(struct sample_record *sample, struct t
 enum whereabouts {
 	IN_USER_CODE,
 	IN_KERNEL,
-	ANYWHERE, /* Perhaps in the kernel, whose frames are not wanted. */
+	ANYWHERE,      /* Perhaps in the kernel, whose frames are not wanted. */
+	BETWEEN_MODES, /* In the kernel, with the user's registers not all saved. */
 };
+
+/* False if the registers are partly restored, and so belong to no frame. */
+static __always_inline bool place_in_sigreturn(struct walk *walk, const struct native_frame *frame)
+{
+	if (!env_read_code(walk, frame->pc - 8, &walk->code, 8) ||
+	    !native_follows_sigreturn(walk->code))
+		return true;
+	walk->at.frame--;
+	return native_is_as_called(frame);
+}
 
 static __always_inline uint32_t take_stack(void *context, struct scratch *scratch,
 					   struct task_struct *task, enum whereabouts where)
@@ -85,7 +97,7 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 
 	walk_begin(walk, 0, salt);
 	scratch->sample.kernel_frames = 0;
-	if (where == IN_KERNEL) {
+	if (where == IN_KERNEL || where == BETWEEN_MODES) {
 		long size = bpf_get_stack(context, walk->frames, config.kernel_stack_limit * 8, 0);
 
 		walk->count = walk->settled = size > 0 ? (uint64_t)size / 8 : 0;
@@ -96,11 +108,14 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 	if (where != IN_USER_CODE) {
 		if (!has_user_stack(task, frame))
 			return OUTCOME_WHOLE;
+		if (where == BETWEEN_MODES)
+			return OUTCOME_NO_REGISTER;
 		if (may_deadlock())
 			return OUTCOME_UNSAFE_KERNEL;
 	}
 	walk_position_of(frame, &walk->at);
-	walk->at.frame -= native_is_in_sigreturn(frame);
+	if (native_is_in_sigreturn(frame) && !place_in_sigreturn(walk, frame))
+		return OUTCOME_NO_REGISTER;
 	if (native_is_32_bit(frame)) {
 		walk_push(walk, 0, SOURCE_CFI);
 		walk->sources = 0;
@@ -108,7 +123,7 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 	}
 	undo_uprobes(walk, task, frame, where != IN_USER_CODE);
 	status = salt ? walk_run(walk) : WALK_DEFERRED;
-	if (status == WALK_DEFERRED || status == WALK_FOREIGN)
+	if (status != OUTCOME_WHOLE)
 		describe_stacks(scratch, task);
 	return status;
 }

@@ -15,6 +15,8 @@ static __always_inline void send_stack(struct scratch *scratch)
 	if (is_below(sp, thread_top) || (!scratch->is_main_thread && !is_below(sp, top)))
 		top = thread_top;
 	scratch->pages_left = DEFER_MAX_PAGES;
+	if (scratch->shadow_top)
+		send_pages(scratch, scratch->shadow_top - SHADOW_BYTES, scratch->shadow_top);
 	if (send_go_stacks(scratch))
 		return;
 	if (sp - scratch->signal_stack < scratch->signal_stack_size) {
@@ -65,6 +67,7 @@ __noinline int defer(struct scratch *scratch)
 	else
 		__builtin_memset(&record->managed, 0, sizeof record->managed);
 	record->managed.thread_pointer = scratch->thread_pointer;
+	record->shadow_top = scratch->shadow_top;
 	record->hijacked.count = 0;
 	if (scratch->walk.hijacked.count)
 		bpf_probe_read_kernel(&record->hijacked, sizeof record->hijacked,

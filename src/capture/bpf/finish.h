@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/bpf/defer.h"
+#include "capture/bpf/hardware.h"
 
 /* To wake the reader costs more than a walk, so it takes a miss, new names or a filling ring. */
 static __always_inline uint64_t wakeup_flag(struct scratch *scratch, uint64_t size)
@@ -57,6 +58,8 @@ static __always_inline int finish_sample(void *context, struct scratch *scratch,
 		/* It returns only if that program is not loaded, or after too many such calls. */
 		bpf_tail_call(context, &unspool_walker, 1 + scratch->walk.runtime);
 	}
+	if (status != OUTCOME_WHOLE)
+		status = offer_hardware(context, scratch, status);
 	if (status == WALK_FOREIGN || status == WALK_DEFERRED)
 		status = (uint32_t)defer(scratch);
 	is_sent = send_sample(scratch, status);

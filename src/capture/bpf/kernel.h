@@ -69,8 +69,13 @@ struct mm_struct {
 	struct uprobes_state uprobes_state;
 };
 
+struct thread_shstk {
+	uint64_t base, size;
+};
+
 struct thread_struct {
 	unsigned long fsbase;
+	struct thread_shstk shstk;
 };
 
 struct task_struct {
@@ -94,4 +99,12 @@ struct task_struct {
 static __always_inline uint64_t task_thread_pointer(const struct task_struct *task)
 {
 	return task->thread.fsbase;
+}
+
+/* The end of its shadow stack, or 0. Where in that it stands, only the CPU knows. */
+static __always_inline uint64_t task_shadow_top(const struct task_struct *task)
+{
+	if (!bpf_core_field_exists(task->thread.shstk))
+		return 0;
+	return task->thread.shstk.base + task->thread.shstk.size;
 }

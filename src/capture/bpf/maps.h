@@ -21,6 +21,7 @@ struct scratch {
 	uint64_t copy_from, pages_left;
 	/* Of the task. The runtimes' programs read no kernel struct, so they load without BTF. */
 	uint64_t main_stack_top, signal_stack, signal_stack_size, thread_pointer, is_main_thread;
+	uint64_t shadow_top; /* 0 if it has no shadow stack. */
 	union {
 		struct walk walk;
 		struct { /* In the walk's preface, directly before the frames. */

@@ -11,6 +11,17 @@ struct sample_context {
 	struct native_frame interrupted;
 };
 
+/* A hardware event comes as an NMI, which nothing holds off. */
+static __always_inline bool is_between_modes(const struct sample_context *context,
+					     struct scratch *scratch, struct task_struct *task)
+{
+	/* The verifier allows arithmetic on a pointer only once it has been through a map. */
+	volatile uint64_t *saved = &scratch->walk.value;
+
+	*saved = (uint64_t)bpf_task_pt_regs(task);
+	return native_is_between_modes(context->interrupted.sp, *saved);
+}
+
 SEC("perf_event")
 int on_sample(struct sample_context *context)
 {
@@ -27,5 +38,7 @@ int on_sample(struct sample_context *context)
 		return 0;
 	describe_task(&scratch->sample, task, cpu);
 	where = native_is_kernel_address(context->interrupted.pc) ? IN_KERNEL : IN_USER_CODE;
+	if (config.with_branches && where == IN_KERNEL && is_between_modes(context, scratch, task))
+		where = BETWEEN_MODES;
 	return finish_sample(context, scratch, take_stack(context, scratch, task, where));
 }

@@ -2,7 +2,7 @@
 /* What the BPF programs and user space say to each other. */
 #pragma once
 
-#include "walk/state.h"
+#include "walk/hardware.h"
 
 enum sampler_scope {
 	SCOPE_PROCESSES, /* Those in the `followed` map. */
@@ -19,6 +19,7 @@ struct sampler_config {
 	uint64_t ring_size;
 	uint32_t kernel_stack_limit, cpus;
 	uint64_t vmap_lock; /* Its address, on kernels where a user read can deadlock on it. */
+	uint64_t with_branches;
 };
 
 /* The same for each object, which is loaded for the sampler or for one tracer. */
@@ -67,8 +68,9 @@ enum record_kind {
 	/* A deferred sample is any number of pages, then its position, then the sample. */
 	RECORD_PAGE,
 	RECORD_POSITION,
-	RECORD_NOTE,	/* Any number of these come before a sample too. */
-	RECORD_MESSAGE, /* From a tracer's own program. Its bytes follow the header. */
+	RECORD_NOTE,	 /* Any number of these come before a sample too. */
+	RECORD_MESSAGE,	 /* From a tracer's own program. Its bytes follow the header. */
+	RECORD_BRANCHES, /* Before a deferred sample. */
 };
 
 struct record_header {
@@ -103,6 +105,13 @@ struct position_record {
 	struct walk_position position;
 	struct managed_position managed;
 	struct hijacked_returns hijacked;
+	uint64_t shadow_top;
+};
+
+struct branches_record {
+	struct record_header header;
+	uint64_t count;
+	struct branch_record branches[MOST_BRANCHES];
 };
 
 struct note_record {

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "capture/kernel/branches.h"
 #include "capture/kernel/introduce.h"
 #include "capture/kernel/pace.h"
 #include "capture/kernel/records.h"
@@ -31,6 +32,7 @@ struct kernel_engine {
 	/* They belong to the sideband, whose rings get their throttle records. */
 	VECTOR(int) events;
 	struct pace pace;
+	struct branch_events branches;
 };
 
 static struct kernel_engine *kernel_of(struct engine *engine)
@@ -122,6 +124,8 @@ static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
 	uint32_t key = (uint32_t)(programs->rodata->config.scope == SCOPE_THREADS ? tid : pid);
 	uint64_t start_time = 0;
 
+	if (kernel_of(engine)->branches.period)
+		TRY(branch_events_add_target(&kernel_of(engine)->branches, (pid_t)key));
 	if (programs->rodata->config.pid_namespace)
 		key |= FOLLOWED_LOCAL_ID;
 	if (bpf_map_update_elem(bpf_map__fd(programs->maps.followed), &key, &start_time,
@@ -137,8 +141,47 @@ static void control(const struct kernel_engine *kernel, unsigned long request)
 		ioctl(*event, request, 0);
 }
 
+static struct error *open_events(struct kernel_engine *kernel, pid_t task)
+{
+	const struct engine_setting *setting = &kernel->engine.setting;
+	struct event_group *group = &setting->intake->sideband.group;
+
+	for (size_t cpu = 0; cpu < group->rings.count; cpu++) {
+		struct perf_event_attr attributes =
+			kernel->branches.period ? branch_event(&kernel->branches, setting, cpu)
+						: engine_event(setting);
+		int event;
+
+		if (!group->rings.items[cpu].control || !engine_samples_cpu(setting, cpu))
+			continue;
+		TRY(event_group_open_on(group, attributes, task, cpu, 0, &event));
+		if (ioctl(event, PERF_EVENT_IOC_SET_BPF,
+			  bpf_program__fd(kernel->programs->progs.on_sample)))
+			return error_errno(errno, "cannot attach the BPF program to its event");
+		TRY(VECTOR_PUSH(&kernel->events, event));
+	}
+	return NULL;
+}
+
+static struct error *open_task_events(struct kernel_engine *kernel)
+{
+	AUTO(id_list) tasks = { 0 };
+
+	TRY(branch_events_list_tasks(&kernel->branches, &kernel->engine.setting, &tasks));
+	VECTOR_EACH(task, &tasks.ids) {
+		struct error *error = open_events(kernel, *task);
+
+		if (error && error->code != ESRCH)
+			return error_prefix(error, "--lbr: thread %d", *task);
+		error_destroy(error);
+	}
+	return NULL;
+}
+
 static struct error *start(struct engine *engine)
 {
+	if (branch_events_are_per_task(&kernel_of(engine)->branches, &engine->setting))
+		TRY(open_task_events(kernel_of(engine)));
 	control(kernel_of(engine), PERF_EVENT_IOC_ENABLE);
 	return NULL;
 }
@@ -199,6 +242,7 @@ static void destroy(struct engine *engine)
 	kernel_walkers_deinit(&kernel->walkers);
 	kernel_tables_deinit(&kernel->spaces.tables);
 	record_assembler_deinit(&kernel->assembler);
+	branch_events_deinit(&kernel->branches);
 	pace_deinit(&kernel->pace);
 	bpf_ring_deinit(&kernel->ring);
 	sampler__destroy(kernel->programs);
@@ -219,25 +263,6 @@ static const struct engine_methods methods = {
 	.introduce = introduce_process,
 };
 
-static struct error *open_events(struct kernel_engine *kernel)
-{
-	const struct engine_setting *setting = &kernel->engine.setting;
-	struct event_group *group = &setting->intake->sideband.group;
-
-	for (size_t cpu = 0; cpu < group->rings.count; cpu++) {
-		int event;
-
-		if (!group->rings.items[cpu].control || !engine_samples_cpu(setting, cpu))
-			continue;
-		TRY(event_group_open_on(group, engine_event(setting), EVERY_TASK, cpu, 0, &event));
-		if (ioctl(event, PERF_EVENT_IOC_SET_BPF,
-			  bpf_program__fd(kernel->programs->progs.on_sample)))
-			return error_errno(errno, "cannot attach the BPF program to cpu-clock");
-		TRY(VECTOR_PUSH(&kernel->events, event));
-	}
-	return NULL;
-}
-
 static struct error *set_up(struct kernel_engine *kernel)
 {
 	const struct engine_setting *setting = &kernel->engine.setting;
@@ -256,7 +281,12 @@ static struct error *set_up(struct kernel_engine *kernel)
 	TRY(pace_init(&kernel->pace, setting->epoll_fd, ring_fd));
 	if (setting->period) {
 		TRY(kernel_walkers_serve_sampler(&kernel->walkers));
-		TRY(open_events(kernel));
+		if (setting->options->events.lbr)
+			warn_of(setting->options->warnings,
+				error_prefix(branch_events_init(&kernel->branches, setting),
+					     WITHOUT_BRANCHES));
+		if (!branch_events_are_per_task(&kernel->branches, setting))
+			TRY(open_events(kernel, EVERY_TASK));
 	}
 	setting->intake->processes.unpublish = unpublish;
 	setting->intake->processes.context = &kernel->spaces;

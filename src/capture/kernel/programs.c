@@ -43,6 +43,7 @@ static struct error *configure(const struct engine_setting *setting, struct samp
 
 	config->scope = scope_of(options->target);
 	config->with_children = config->scope == SCOPE_PROCESSES && !options->no_children;
+	config->with_branches = options->events.lbr;
 	config->with_idle = options->with_idle;
 	config->kernel_stack_limit = (uint32_t)MIN(MAX(stack_limit, 1), MOST_KERNEL_FRAMES);
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)

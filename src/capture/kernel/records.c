@@ -34,7 +34,7 @@ static struct partial_sample *partial_for(const struct record_assembler *assembl
 
 	if (partial->time != record->time) {
 		partial->time = record->time;
-		partial->page_count = partial->notes.count = 0;
+		partial->page_count = partial->notes.count = partial->branches.count = 0;
 		partial->has_position = false;
 	}
 	return partial;
@@ -91,6 +91,10 @@ static struct sample sample_of(const struct sample_record *record, size_t size,
 		sample.position = &partial->stopped.position;
 		sample.managed = &partial->stopped.managed;
 		sample.hijacked = &partial->stopped.hijacked;
+		sample.hardware =
+			(struct hardware_stacks){ partial->branches.branches,
+						  partial->branches.count,
+						  .shadow_top = partial->stopped.shadow_top };
 		sample.pieces = partial->pieces;
 		sample.piece_count = partial->page_count;
 	}
@@ -111,6 +115,8 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 	} else if (record->kind == RECORD_POSITION) {
 		partial->stopped = *(const struct position_record *)record;
 		partial->has_position = true;
+	} else if (record->kind == RECORD_BRANCHES) {
+		partial->branches = *(const struct branches_record *)record;
 	} else if (record->kind == RECORD_NOTE) {
 		return add_note(partial, (const struct note_record *)record);
 	} else {

@@ -9,6 +9,7 @@ struct partial_sample {
 	uint64_t time;
 	struct position_record stopped;
 	bool has_position;
+	struct branches_record branches;
 	VECTOR(uint8_t) notes;
 	size_t page_count;
 	struct stack_piece pieces[DEFER_MAX_PAGES];
