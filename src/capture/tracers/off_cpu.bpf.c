@@ -73,7 +73,7 @@ static __always_inline enum wait_state state_of(const struct task_struct___waiti
 		return WAIT_RUNNABLE;
 	if (state & (TASK_STOPPED | TASK_TRACED))
 		return WAIT_STOPPED;
-	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
 		return WAIT_IO;
 	if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE)
 		return WAIT_UNINTERRUPTIBLE;

@@ -17,6 +17,8 @@
 #pragma GCC diagnostic pop
 
 #define EVENT_OFF_CPU "off-cpu"
+/* Thousands of sleepers take seconds, in which the ring and the clock need attention too. */
+#define LONGEST_WORK (50 * MILLISECOND)
 
 enum column {
 	COLUMN_OFF_CPU,
@@ -120,7 +122,13 @@ static struct error *start(struct tracer *tracer)
 /* To build the sleepers' tables in start() would hold up the other events. */
 static struct error *work(struct tracer *tracer)
 {
-	return sleepers_hand_in(&off_cpu_of(tracer)->sleepers, tracer);
+	return sleepers_hand_in(&off_cpu_of(tracer)->sleepers, tracer, clock_now() + LONGEST_WORK);
+}
+
+static void detach(struct off_cpu *self)
+{
+	for (size_t i = ARRAY_COUNT(self->links); i-- > 0;)
+		bpf_link__destroy(TAKE(self->links[i]));
 }
 
 static void stop(struct tracer *tracer)
@@ -128,8 +136,9 @@ static void stop(struct tracer *tracer)
 	struct off_cpu *self = off_cpu_of(tracer);
 
 	self->stopped_at = clock_now();
-	for (size_t i = ARRAY_COUNT(self->links); i-- > 0;)
-		bpf_link__destroy(TAKE(self->links[i]));
+	warn_of(tracer_options(tracer)->warnings,
+		sleepers_hand_in(&self->sleepers, tracer, UINT64_MAX));
+	detach(self);
 }
 
 static struct error *take_path(struct off_cpu *self, const struct path_message *message)
@@ -269,9 +278,8 @@ static struct error *take_message(struct tracer *tracer, struct bytes bytes)
 
 	if (bytes.size == sizeof(struct path_message))
 		return take_path(off_cpu_of(tracer), (const void *)bytes.data);
-	/* The recording may have been stopped before its first round of work. */
 	if (message->wait.id & SLEEPER_ID)
-		TRY(work(tracer));
+		TRY(sleepers_hand_in_one(&off_cpu_of(tracer)->sleepers, tracer, message->wait.id));
 	return close_wait(off_cpu_of(tracer), &message->wait, message->header.time);
 }
 
@@ -281,7 +289,6 @@ static struct error *finish(struct tracer *tracer, uint64_t time)
 	struct wait wait;
 	uint64_t key;
 
-	TRY(work(tracer));
 	for (const uint64_t *last = NULL; !bpf_map_get_next_key(fd, last, &key); last = &key)
 		if (!bpf_map_lookup_elem(fd, &key, &wait))
 			TRY(close_wait(off_cpu_of(tracer), &wait, time));
@@ -290,7 +297,7 @@ static struct error *finish(struct tracer *tracer, uint64_t time)
 
 static void deinit(struct tracer *tracer)
 {
-	stop(tracer);
+	detach(off_cpu_of(tracer));
 	sleepers_deinit(&off_cpu_of(tracer)->sleepers);
 	map_deinit(&off_cpu_of(tracer)->stacks);
 	map_deinit(&off_cpu_of(tracer)->paths);

@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/tracers/off_cpu_shared.h"
 
@@ -145,12 +146,29 @@ static struct error *hand_in(struct sleeper *sleeper, const struct tracer *trace
 	return intake_sample(tracer_intake(tracer), &sample, &process);
 }
 
-struct error *sleepers_hand_in(struct sleepers *sleepers, const struct tracer *tracer)
+static struct error *take_out(struct sleepers *sleepers, const struct tracer *tracer, size_t index)
 {
-	AUTO(sleepers) taken = *sleepers;
+	struct sleeper sleeper = sleepers->all.items[index];
+	struct error *error = hand_in(&sleeper, tracer, sleepers->time);
 
-	*sleepers = (struct sleepers){ 0 };
-	VECTOR_EACH(sleeper, &taken.all)
-		TRY(hand_in(sleeper, tracer, taken.time));
+	sleepers->all.items[index] = sleepers->all.items[--sleepers->all.count];
+	free(sleeper.stack);
+	return error;
+}
+
+struct error *sleepers_hand_in(struct sleepers *sleepers, const struct tracer *tracer,
+			       uint64_t deadline)
+{
+	while (sleepers->all.count && clock_now() < deadline)
+		TRY(take_out(sleepers, tracer, sleepers->all.count - 1));
+	return NULL;
+}
+
+struct error *sleepers_hand_in_one(struct sleepers *sleepers, const struct tracer *tracer,
+				   uint64_t id)
+{
+	for (size_t i = 0; i < sleepers->all.count; i++)
+		if (sleepers->all.items[i].record.id == id)
+			return take_out(sleepers, tracer, i);
 	return NULL;
 }

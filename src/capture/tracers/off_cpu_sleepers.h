@@ -14,5 +14,10 @@ void sleepers_deinit(struct sleepers *sleepers);
 MUST_CHECK struct error *sleepers_find(struct sleepers *sleepers, const struct tracer *tracer,
 				       uint64_t time);
 
-/* Walks each, as a sample of the tracer's, and forgets them. */
-MUST_CHECK struct error *sleepers_hand_in(struct sleepers *sleepers, const struct tracer *tracer);
+/* Walks them, as samples of the tracer's, until `deadline`. Its programs must be attached. */
+MUST_CHECK struct error *sleepers_hand_in(struct sleepers *sleepers, const struct tracer *tracer,
+					  uint64_t deadline);
+
+/* The same for one that has woken, before its process can change. It may have been walked. */
+MUST_CHECK struct error *sleepers_hand_in_one(struct sleepers *sleepers,
+					      const struct tracer *tracer, uint64_t id);
