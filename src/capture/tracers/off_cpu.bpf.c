@@ -23,7 +23,12 @@ struct thread_info___waiting {
 	uint32_t cpu;
 };
 
+struct sched_entity___waiting {
+	uint64_t sum_exec_runtime;
+};
+
 struct task_struct___waiting {
+	struct sched_entity___waiting se;
 	struct thread_info___waiting thread_info;
 	unsigned int __state; /* NOLINT(bugprone-reserved-identifier): the kernel's name. */
 	unsigned in_iowait : 1;
@@ -80,13 +85,27 @@ static __always_inline enum wait_state state_of(const struct task_struct___waiti
 	return WAIT_SLEEPING;
 }
 
+static __always_inline void end_wait(struct wait *wait, uint64_t has_run)
+{
+	struct wait_message message = { .wait = *wait, .has_run = has_run };
+
+	wait->id = 0;
+	send_message(&message, sizeof message);
+}
+
 static __always_inline void begin_wait(void *context, struct task_struct *task, bool is_preempted)
 {
 	uint64_t key = (uint64_t)task, path;
 	struct wait wait = { 0 }, *known;
 
+	known = bpf_map_lookup_elem(&waits, &key);
+	wait.cpu_time = ((const struct task_struct___waiting *)task)->se.sum_exec_runtime;
+	/* If the switch to this task was missed, its CPU time says when that was. */
+	if (known && known->id)
+		end_wait(known, wait.cpu_time - known->cpu_time);
 	if (task->flags & PF_EXITING) {
-		bpf_map_delete_elem(&waits, &key);
+		if (known)
+			bpf_map_delete_elem(&waits, &key);
 		return;
 	}
 	if (!task->pid || !is_chosen(bpf_get_smp_processor_id()) || !is_target(task))
@@ -95,30 +114,22 @@ static __always_inline void begin_wait(void *context, struct task_struct *task, 
 	wait.state = is_preempted ? WAIT_RUNNABLE : state_of((void *)task);
 	path = kernel_path(context, task, wait.state);
 	wait.id = unspool_get_stack_with(walker, context, path ? UNSPOOL_USER_ONLY : 0, path);
-	known = bpf_map_lookup_elem(&waits, &key);
 	if (known)
 		*known = wait;
 	else if (bpf_map_update_elem(&waits, &key, &wait, BPF_ANY))
 		__sync_fetch_and_add(&counters.lost, 1);
 }
 
-static __always_inline void end_wait(uint64_t key)
-{
-	struct wait *wait = bpf_map_lookup_elem(&waits, &key);
-	struct wait_message message;
-
-	if (!wait || !wait->id)
-		return;
-	message.wait = *wait;
-	wait->id = 0;
-	send_message(&message, sizeof message);
-}
-
 SEC("tp_btf/sched_switch")
 int on_switch(uint64_t *arguments)
 {
+	uint64_t next = arguments[2];
+	struct wait *wait;
+
 	begin_wait(arguments, (void *)arguments[1], (uint8_t)arguments[0]);
-	end_wait(arguments[2]);
+	wait = bpf_map_lookup_elem(&waits, &next);
+	if (wait && wait->id)
+		end_wait(wait, 0);
 	return 0;
 }
 
@@ -191,6 +202,7 @@ int list_sleepers(struct bpf_iter__task *context)
 		return 0;
 	wait.id = SLEEPER_ID | (uint32_t)task->pid;
 	wait.state = state_of((void *)task);
+	wait.cpu_time = scheduled->se.sum_exec_runtime;
 	/* When the reader's buffer is full, the same task comes a second time. */
 	bpf_map_update_elem(&waits, &key, &wait, BPF_NOEXIST);
 	known = bpf_map_lookup_elem(&waits, &key);

@@ -280,7 +280,8 @@ static struct error *take_message(struct tracer *tracer, struct bytes bytes)
 		return take_path(off_cpu_of(tracer), (const void *)bytes.data);
 	if (message->wait.id & SLEEPER_ID)
 		TRY(sleepers_hand_in_one(&off_cpu_of(tracer)->sleepers, tracer, message->wait.id));
-	return close_wait(off_cpu_of(tracer), &message->wait, message->header.time);
+	return close_wait(off_cpu_of(tracer), &message->wait,
+			  message->header.time - message->has_run);
 }
 
 static struct error *finish(struct tracer *tracer, uint64_t time)

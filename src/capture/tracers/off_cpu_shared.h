@@ -34,12 +34,13 @@ struct wait {
 	uint64_t since; /* 0 if that was before the recording. */
 	uint64_t woken; /* 0 if it has not been. */
 	uint64_t state;
+	uint64_t cpu_time; /* The task's, when the wait began. */
 };
 
-/* The header's time is when the task ran again. */
 struct wait_message {
 	struct record_header header;
 	struct wait wait;
+	uint64_t has_run; /* For how long the task had been back by the header's time. */
 };
 
 /* Kernel frames, which later stacks refer to by their value. Its size tells it from the other. */
