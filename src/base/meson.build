@@ -6,6 +6,7 @@ sources += files(
   'open.c',
   'output.c',
   'reader.c',
+  'spelling.c',
   'text.c',
   'thread.c',
   'vector.c',

@@ -12,9 +12,9 @@ extern const struct tracer_type uprobe_tracer;
 
 extern const struct tracer_type usdt_tracer;
 
-extern const struct tracer_type tracepoint_tracer __attribute__((weak));
+extern const struct tracer_type tracepoint_tracer;
 
-extern const struct tracer_type perf_event_tracer __attribute__((weak));
+extern const struct tracer_type perf_event_tracer;
 
 static const struct tracer_type *const types[] = {
 	&off_cpu_tracer, &alloc_tracer,	     &uprobe_tracer,

@@ -15,4 +15,12 @@ sources += files('uprobe.c', 'uprobe_files.c', 'uprobe_functions.c', 'uprobe_lin
 
 
 # Tracepoints and perf's events.
+bpf_objects += {'occurrences_program': ['tracers/occurrences.bpf.c', []]}
+sources += files(
+  'occurrences.c',
+  'perf_event.c',
+  'perf_event_names.c',
+  'perf_event_pmu.c',
+  'tracepoint.c',
+)
 
