@@ -6,6 +6,7 @@ add_project_arguments('-D_GNU_SOURCE', '-DUNSPOOL_VERSION="@0@"'.format(meson.pr
   language: 'c')
 
 subdir('src')
+subdir('src/library')
 subdir('tests')
 subdir('bench')
 

@@ -115,7 +115,7 @@ static struct error *meet_image(const struct locations *locations, struct image 
 		.warnings = locations->warnings,
 		.elf = image->elf,
 		.search = &image->search,
-		.reads_source = !locations->symbols_only && !locations->is_live,
+		.reads_source = !locations->symbols_only,
 	};
 	return NULL;
 }

@@ -16,7 +16,7 @@ struct locations {
 	VECTOR(uint8_t) marks; /* For each location, what has been found out about it. */
 	uint32_t kernel_mapping;
 	struct location_list unnamed_in_kernel;
-	bool is_live; /* Naming is repeated, so it keeps its namers, and reads only symbols. */
+	bool is_live; /* Naming is repeated, so it keeps its namers. */
 	struct namer_job kernel_job;
 	bool has_early_kallsyms; /* The job began while the kernel could still load code. */
 	struct namer_worker kernel_worker, file_worker;

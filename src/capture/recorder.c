@@ -141,7 +141,10 @@ struct error *recorder_add_tracer(struct recorder *recorder, struct tracer *trac
 	}
 	tracer->engine = recorder->engine;
 	tracer->number = (uint32_t)recorder->intake.tracers.count;
-	return engine_explain_refusal(tracer->methods->set_up(tracer));
+	TRY(engine_explain_refusal(tracer->methods->set_up(tracer)));
+	/* The names of its columns. */
+	recorder->lasting_strings = intern_count(&recorder->intake.collector.profile->strings);
+	return NULL;
 }
 
 static struct error *add_events(struct recorder *recorder)
@@ -183,7 +186,9 @@ static struct error *set_up(struct recorder *recorder)
 	TRY(check_cpus(options));
 	if (options->target == TARGET_CGROUP)
 		TRY(cgroup_open(options->cgroup, &recorder->cgroup_fd));
-	raise_descriptor_limit();
+	/* A program that has a tracer of its own also has its own mind about limits. */
+	if (!options->events.has_own_tracer)
+		raise_descriptor_limit();
 	intake->processes.forget_runtimes = runtimes_forget_process;
 	intake->processes.forget_space = forget_space;
 	intake->processes.forget_context = intake;
@@ -198,7 +203,8 @@ static struct error *set_up(struct recorder *recorder)
 	setting.cgroup_fd = recorder->cgroup_fd;
 	TRY(walker_create(&intake->walker));
 	TRY(collector_init(&intake->collector, options->warnings));
-	intake->collector.locations.symbols_only = options->symbols_only;
+	intake->collector.locations.symbols_only =
+		options->symbols_only || (options->is_live && !options->events.has_own_tracer);
 	intake->collector.locations.is_live = options->is_live;
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	if (options->command && recorder->engine->methods->prepare) {

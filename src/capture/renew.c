@@ -1,5 +1,6 @@
 #include "capture/renew.h"
 
+#include "capture/tracer.h"
 #include "runtime/instances.h"
 
 /* Below this it is cheaper to keep the locations than to name them again. */
@@ -37,18 +38,27 @@ static void forget_managed_locations(const struct process *process)
 	}
 }
 
+static bool has_held_stacks(const struct intake *intake)
+{
+	VECTOR_EACH(tracer, &intake->tracers)
+		if (!(*tracer)->lets_stacks_go)
+			return true;
+	return false;
+}
+
 struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_strings)
 {
 	struct profile *profile = intake->collector.profile;
 
 	VECTOR_EACH(value, &profile->values)
 		*value = 0;
-	/* Tracers hold on to stacks. */
-	if (intake->tracers.count ||
-	    profile->locations.count + profile->stacks.count + profile->samples.count <=
-		    MOST_PARTS_KEPT)
+	if (has_held_stacks(intake) || profile->locations.count + profile->stacks.count +
+						       profile->samples.count +
+						       intern_count(&profile->label_sets) <=
+					       MOST_PARTS_KEPT)
 		return NULL;
 	TRY(renew_profile(profile, lasting_strings));
+	memset(&intake->collector.recent, 0, sizeof intake->collector.recent);
 	locations_start_over(&intake->collector.locations);
 	jit_names_start_over(&intake->collector.jit);
 	VECTOR_EACH(image, &intake->processes.files.images.images)

@@ -17,6 +17,8 @@ struct tracer {
 	const char *event;
 	uint32_t number;
 	struct bpf_object *object; /* From tracer_open(). It is closed after deinit(). */
+	/* It holds no stack of the profile across recorder_forget_samples(). */
+	bool lets_stacks_go;
 };
 
 /* All but set_up() and take_stack() may be NULL. */

@@ -31,7 +31,7 @@ bool in_cgroup_namespace(void)
 }
 
 /* NSpid lists our id in each namespace from that of /proc down to our own. */
-static bool is_proc_ours(void)
+bool is_proc_ours(void)
 {
 	AUTO_FREE char *status = NULL;
 	const char *ids;

@@ -8,6 +8,9 @@
 bool in_pid_namespace(void);
 bool in_cgroup_namespace(void);
 
+/* Whether /proc belongs to our PID namespace. */
+bool is_proc_ours(void);
+
 /*
  * Makes sure that /proc numbers tasks as perf and kill() do for us. Where it belongs to another PID
  * namespace, the caller moves to a mount namespace of its own and mounts ours there, so start any

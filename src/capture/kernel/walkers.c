@@ -48,6 +48,15 @@ static struct bpf_program *program_of(const struct bpf_object *object)
 	return bpf_object__next_program(object, NULL);
 }
 
+static struct error *aim(struct bpf_program *program, const char *target)
+{
+	libbpf_print_fn_t print = programs_silence_libbpf();
+	int code = -bpf_program__set_attach_target(program, 0, target);
+
+	libbpf_set_print(print);
+	return code ? error_errno(code, "cannot find %s in the kernel", target) : NULL;
+}
+
 static struct error *load(const struct kernel_walkers *walkers, struct kernel_walker *walker,
 			  uint32_t place)
 {
@@ -63,8 +72,8 @@ static struct error *load(const struct kernel_walkers *walkers, struct kernel_wa
 	program = program_of(object);
 	bpf_program__set_type(program, walker->type);
 	bpf_program__set_expected_attach_type(program, walker->attach_type);
-	if (*walker->target && bpf_program__set_attach_target(program, 0, walker->target))
-		return error_errno(errno, "cannot find %s in the kernel", walker->target);
+	if (*walker->target)
+		TRY(aim(program, walker->target));
 	TRY(object_load(object));
 	fd = bpf_program__fd(program);
 	if (bpf_map_update_elem(walker->array_fd, &place, &fd, BPF_ANY))
@@ -93,6 +102,7 @@ void kernel_walkers_add_runtimes(struct kernel_walkers *walkers, unsigned wanted
 /* The name that libbpf would take for a program's place of attachment. */
 static struct error *find_target(const struct bpf_prog_info *program, char *target)
 {
+	libbpf_print_fn_t print = programs_silence_libbpf();
 	struct btf *kernel = btf__load_vmlinux_btf();
 	const struct btf_type *type =
 		kernel ? btf__type_by_id(kernel, program->attach_btf_id) : NULL;
@@ -102,7 +112,26 @@ static struct error *find_target(const struct bpf_prog_info *program, char *targ
 		name += strlen(TRACEPOINT_TYPE_PREFIX);
 	snprintf(target, LONGEST_SYMBOL, "%s", name);
 	btf__free(kernel);
+	libbpf_set_print(print);
 	return *target ? NULL : error_new("cannot tell what %s is attached to", program->name);
+}
+
+/* The section's name is at hand, but a loader may have aimed the program elsewhere. */
+static struct error *load_entry(const struct kernel_walkers *walkers, struct kernel_walker *walker,
+				const struct bpf_prog_info *caller)
+{
+	if (!caller->attach_btf_id)
+		return load(walkers, walker, 0);
+	if (*walker->target) {
+		struct error *error = load(walkers, walker, 0);
+
+		if (!error)
+			return NULL;
+		error_destroy(error);
+		bpf_object__close(TAKE(walker->objects[0]));
+	}
+	TRY(find_target(caller, walker->target));
+	return load(walkers, walker, 0);
 }
 
 static struct error *add(struct kernel_walkers *walkers, const struct bpf_object *object,
@@ -112,6 +141,9 @@ static struct error *add(struct kernel_walkers *walkers, const struct bpf_object
 	const char *place = strchr(bpf_program__section_name(caller), '/');
 	struct kernel_walker *walker;
 
+	if (bpf_program__flags(caller) & BPF_F_SLEEPABLE)
+		return error_with_code(EINVAL, "%s is sleepable, and so cannot call the walker",
+				       bpf_program__name(caller));
 	TRY(VECTOR_RESERVE(&walkers->all, 1));
 	walker = &walkers->all.items[walkers->all.count++];
 	*walker = (struct kernel_walker){
@@ -126,11 +158,9 @@ static struct error *add(struct kernel_walkers *walkers, const struct bpf_object
 		return error_errno(errno, "cannot hold on to the BPF map %s", bpf_map__name(array));
 	if (loaded->attach_btf_id && place)
 		snprintf(walker->target, sizeof walker->target, "%s", place + 1);
-	else if (loaded->attach_btf_id)
-		TRY(find_target(loaded, walker->target));
 	if (tracer)
-		TRY(error_prefix(load(walkers, walker, 0), "cannot load the walker for %s",
-				 bpf_program__name(caller)));
+		TRY(error_prefix(load_entry(walkers, walker, loaded),
+				 "cannot load the walker for %s", bpf_program__name(caller)));
 	load_runtimes(walkers, walker, walkers->runtimes);
 	return NULL;
 }
