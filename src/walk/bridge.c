@@ -174,14 +174,12 @@ static struct walk_result walk_from(struct crossing *crossing, uint64_t slot, ui
 			   crossing->walk.count);
 }
 
-/* Whether the walk's new frames account for every copy of the return address, so none is stale. */
-static bool explains_copies(const struct crossing *crossing, const struct walk_result *walk,
-			    uint64_t slot, uint64_t returns_to)
+/* Whether the next call's return address is on the stack more than once. */
+static bool has_copies(const struct crossing *crossing)
 {
-	for (size_t i = crossing->walk.count; slot && i < walk->count; i++)
-		if (walk->frames[i] == returns_to - 1)
-			slot = find_slot(crossing, slot + 8, returns_to);
-	return !slot;
+	uint64_t word = crossing->bridge->calls.items[crossing->next].returns_to;
+
+	return find_slot(crossing, find_slot(crossing, crossing->sp, word) + 8, word);
 }
 
 /*
@@ -194,7 +192,8 @@ static bool walk_on(struct crossing *crossing, bool calls_are_exact)
 	uint64_t returns_to = calls->items[crossing->next].returns_to, slot = crossing->sp - 8;
 	size_t had = crossing->walk.count;
 
-	for (size_t tried = 0; tried < MOST_SLOTS_TRIED; tried++) {
+	/* Where calls may be missing, a true slot can disagree with them and an outer one agree. */
+	for (size_t tried = 0; tried < (calls_are_exact ? MOST_SLOTS_TRIED : 1); tried++) {
 		size_t next = crossing->next, agreed;
 		struct walk_result walk;
 		bool is_sound;
@@ -208,7 +207,7 @@ static bool walk_on(struct crossing *crossing, bool calls_are_exact)
 			is_sound = walk.outcome == OUTCOME_WHOLE || (walk.stuck && !tried);
 		else
 			is_sound = !tried && (!calls_are_exact || next == calls->count) &&
-				   explains_copies(crossing, &walk, slot, returns_to);
+				   !has_copies(crossing);
 		if (is_sound && walk.count > had) {
 			adopt(crossing, &walk);
 			crossing->next = next;
@@ -240,13 +239,13 @@ static void cross_by_branches(struct crossing *crossing)
 
 		if (claim == REACH_NO)
 			break;
-		if (claim == REACH_MAYBE && !sure.count)
+		if (!sure.count && (claim == REACH_MAYBE || has_copies(crossing)))
 			sure = crossing->walk;
 		if (!walk_on(crossing, false) && !add_caller(crossing))
 			break;
 		crossing->walk.from_branches++;
 	}
-	/* A call that only may have led here is believed if the stack then comes out whole. */
+	/* A doubtful call or slot is believed only if the stack then comes out whole. */
 	if (sure.count && crossing->walk.outcome != OUTCOME_WHOLE)
 		crossing->walk = sure;
 }

@@ -43,6 +43,11 @@ def test_bridging_makes_stacks_whole_and_none_wrong(opaque: Path, way: str) -> N
         assert 0 < cut["lbr32"] < cut["lbr16"]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_old_return_addresses_mislead_no_walk(opaque: Path, kind: str) -> None:
+    assert stepped(opaque, "random", kind)["bridged"] > 100
+
+
 def test_verify_refuses_what_it_cannot_model() -> None:
     assert "choose lbr16" in unspool("verify", "--hardware", "lbr8", "true", status=2).stderr
     assert "needs the method" in unspool("verify", "--hardware", "shadow", "-m", "cfi", "true",

@@ -81,6 +81,7 @@ FRAME long jump_and_land(void)
 
 FRAME void on_signal(int number)
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c) */
 	count += other(leaf, 1) + number;
 }
 
@@ -93,6 +94,49 @@ FRAME long be_signalled(void)
 FRAME long catch_inside(void)
 {
 	return throw_and_catch(other) + leaf();
+}
+
+/* Calls, jumps out and signals at random, so that old return addresses lie all over the stack. */
+static unsigned seed = 5, depth, landings;
+static sigjmp_buf landing[32];
+
+static unsigned draw(unsigned limit)
+{
+	seed = seed * 1103515245 + 12345;
+	return (seed >> 16) % limit;
+}
+
+FRAME long wander(void);
+
+FRAME long land(void) /* NOLINT(misc-no-recursion) */
+{
+	unsigned old_depth = depth, old_landings = landings;
+
+	if (!sigsetjmp(landing[landings++], 0))
+		count += wander();
+	depth = old_depth;
+	landings = old_landings;
+	return count + 1;
+}
+
+FRAME long wander(void) /* NOLINT(misc-no-recursion) */
+{
+	for (unsigned rounds = ++depth > 9 ? 0 : draw(3) + (depth < 3); rounds--;) {
+		unsigned choice = draw(12);
+
+		if (choice < 5)
+			count += (choice % 2 ? other : opaque)(choice < 3 ? wander : land, draw(3));
+		else if (choice == 5)
+			count += land();
+		else if (choice == 6)
+			count += descend(draw(3), wander);
+		else if (choice == 7)
+			raise(SIGUSR1);
+		else if (choice < 10 && landings)
+			siglongjmp(landing[draw(landings)], 1);
+	}
+	depth--;
+	return count;
 }
 
 static opaque_function anonymous_copy(void)
@@ -119,6 +163,10 @@ FRAME void run(const char *way)
 	case 's': /* signals */
 		for (int i = 0; i < 4; i++)
 			count += opaque(be_signalled, i) + nested();
+		break;
+	case 'r': /* random */
+		for (int i = 0; i < 12; i++)
+			wander();
 		break;
 	case 'e': /* exceptions */
 		count += opaque(catch_inside, 2) + nested();
