@@ -25,7 +25,7 @@ struct {
                                                                                           \
 		if (id)                                                                   \
 			bpf_ringbuf_output(&ids, &id, sizeof id, 0);                      \
-		return 1;                                                                 \
+		return (section)[0] != 'f'; /* fentry must give 0. */                     \
 	}
 
 #define GETPPID 110
@@ -36,5 +36,5 @@ PROGRAM(tp_btf, "tp_btf/sys_enter", context[1] == GETPPID)
 PROGRAM(aimed, "tp_btf/to_be_chosen", context[1] == GETPPID)
 PROGRAM(uprobe, "uprobe", 1)
 PROGRAM(perf_event, "perf_event", 1)
-PROGRAM(fentry, "fentry/__x64_sys_getppid", 1)
-PROGRAM(kprobe, "kprobe/__x64_sys_getppid", 1)
+PROGRAM(fentry, "fentry/__task_pid_nr_ns", 1)
+PROGRAM(kprobe, "kprobe/__task_pid_nr_ns", 1)

@@ -16,6 +16,7 @@
 #include <unistd.h>
 #include <unspool/unspool.h>
 
+#define UNUSED __attribute__((unused))
 #define CHECK(condition) ((condition) ? (void)0 : errx(1, "line %d: %s", __LINE__, #condition))
 
 static struct unspool *unspool;
@@ -41,7 +42,7 @@ static void on_stack(void *child, const struct unspool_stack *stack)
 	print("callback", stack);
 }
 
-static int on_id(void *context, void *id, size_t size)
+static int on_id(UNUSED void *context, void *id, UNUSED size_t size)
 {
 	const struct unspool_stack *stack;
 	int result = unspool_find(unspool, *(uint64_t *)id, &stack);
@@ -52,12 +53,13 @@ static int on_id(void *context, void *id, size_t size)
 	return 0;
 }
 
-static void on_message(void *context, enum unspool_level level, const char *text)
+static void on_message(UNUSED void *context, enum unspool_level level, const char *text)
 {
 	fprintf(stderr, "%s: %s\n", level == UNSPOOL_ERROR ? "error" : "warning", text);
 }
 
-static int count_line(enum libbpf_print_level level, const char *format, va_list arguments)
+static int count_line(UNUSED enum libbpf_print_level level, UNUSED const char *format,
+		      UNUSED va_list arguments)
 {
 	return ++libbpf_lines;
 }
@@ -114,7 +116,7 @@ static struct bpf_link *attach(struct bpf_program *program, pid_t child, const c
 	return bpf_program__attach(program);
 }
 
-int main(int argc, char **argv)
+int main(UNUSED int argc, char **argv)
 {
 	pid_t child = fork();
 	struct unspool_counters counters = { sizeof counters };
