@@ -122,7 +122,9 @@ def test_names_stay_right_while_old_stacks_are_dropped(installed: Installed) -> 
 
 @pytest.mark.bpf
 def test_example_shows_python_frames(installed: Installed) -> None:
-    script = "def read_settings(): open('/dev/null')\nread_settings()"
+    """A new process's first stacks are deferred, and may lack them; hence the pauses."""
+    script = ("import time\ndef read_settings(name): open(name)\n"
+              "for name in 'zero', 'zero', 'null': time.sleep(0.3); read_settings('/dev/' + name)")
     output = installed.run("examples/whoopens", "--", sys.executable, "-S", "-c", script)
     stack = re.search(r": /dev/null = \d+\n((\t.*\n)+)", output)
     assert stack, output
