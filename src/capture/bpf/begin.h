@@ -84,7 +84,10 @@ static __always_inline bool place_in_sigreturn(struct walk *walk, const struct n
 	    !native_follows_sigreturn(walk->code))
 		return true;
 	walk->at.frame--;
-	return native_is_as_called(frame);
+	/* The trampoline's rule needs only the stack pointer, just above the handler's return
+	 * address. */
+	return native_is_as_called(frame) ||
+	       (env_read(walk, frame->sp - 8, &walk->value, 8) && frame->pc - walk->value < 16);
 }
 
 static __always_inline uint32_t take_stack(void *context, struct scratch *scratch,
