@@ -147,7 +147,7 @@ static char *find_launched_library(const struct elf_file *elf)
 
 unsigned foresee_command(struct image_set *images, const char *command, bool is_urgent)
 {
-	static const char *const in_every_stack[] = { LIBC, "ld-linux-x86-64.so.2" };
+	static const char *const in_every_stack[] = { LIBC, NATIVE_LOADER };
 	AUTO_FREE char *path = find_program(command);
 	struct image *program = open_image(images, path);
 	unsigned runtimes = try_image(images, program);

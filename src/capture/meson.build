@@ -5,11 +5,12 @@ bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
 # <linux/bpf.h> needs <asm/types.h>, which Debian keeps in a folder for each architecture.
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 bpf_arguments = [
-  '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-ffreestanding', '-D__TARGET_ARCH_x86',
+  '-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-ffreestanding',
+  '-D__TARGET_ARCH_' + (host_machine.cpu_family() == 'aarch64' ? 'arm64' : 'x86'),
   '-I' + meson.project_source_root() / 'src', '-I' + meson.project_build_root() / 'src',
   '-I' + meson.project_source_root() / 'include',
   '-idirafter', libbpf.get_variable(pkgconfig: 'includedir'),
-  '-idirafter', '/usr/include' / multiarch,
+  '-idirafter', meson.get_external_property('sys_root', '') + '/usr/include' / multiarch,
   '-fdebug-prefix-map=' + meson.project_source_root() + '=.', '-fdebug-compilation-dir=.',
   '-Wall', '-Wextra', '-Wconversion', '-Werror',
 ]

@@ -23,19 +23,17 @@ enum {
 /*
  * A packed rule is 64 bits:
  *
- *   0-23   a slot for each callee-saved register: 0 unchanged, n saved at CFA - 8 - 8n, 15 lost
+ *   0-23   the slots: where the return address and the callee-saved registers are; see arch/
  *   24-25  enum rule_source
  *   26     the CFA is based on the frame pointer, not the stack pointer
  *   28-31  enum packed_kind
  *   32-60  the CFA's offset
  *   61-63  never in a table: the runtime that has claimed the address, plus one
- *
- * The return address is at CFA - 8.
  */
 enum packed_kind {
 	PACKED_SIMPLE,
-	PACKED_LOSES_FP, /* Simple, but kept off the fast path. */
-	PACKED_PLT,	 /* The slots hold the threshold of a CFA_PLT. */
+	PACKED_SLOW, /* Simple, but kept off the fast path. */
+	PACKED_PLT,  /* The slots hold the threshold of a CFA_PLT. */
 	PACKED_OUTERMOST,
 	PACKED_NONE,	/* No source covers the address. */
 	PACKED_UNKNOWN, /* A source does, but has no answer. */
@@ -49,7 +47,6 @@ enum packed_kind {
 };
 
 enum {
-	PACKED_SLOT_LOST = 15,
 	PACKED_SLOTS_MASK = 0xffffff,
 	PACKED_SOURCE_SHIFT = 24,
 	PACKED_FROM_FP = 1 << 26,

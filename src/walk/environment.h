@@ -23,6 +23,9 @@
 #define WALK_REQUIRE(walk) ((void)0)
 #endif
 
+/* The bits of a return address that are no signature. */
+static ALWAYS_INLINE uint64_t env_address_mask(void);
+
 /* The outcome when the stack cannot be read. */
 static ALWAYS_INLINE int env_unreadable(struct walk *walk);
 

@@ -65,6 +65,8 @@ WALK_FUNCTION int general_find_value(struct walk *walk, uint64_t number)
 		walk->value = walk->cfa;
 		if (number == NATIVE_SP)
 			return WALK_GOING;
+		if (is_pc && NATIVE_HAS_LINK && walk_is_exact(walk))
+			return walk_register(walk, NATIVE_LINK);
 		if (is_pc)
 			return OUTCOME_BAD_RULE;
 		return walk_register(walk, number);
@@ -122,7 +124,9 @@ WALK_FUNCTION int general_step(struct walk *walk, uint64_t source)
 
 	is_signal = walk->general.flags & RULE_SIGNAL;
 	walk->next.exact = is_signal;
-	walk->next.frame = is_signal ? frame_address(walk->value) | FRAME_EXACT : walk->value - 1;
+	walk->next.lacks_sp = false;
+	walk->next.frame = is_signal ? frame_address(walk->value) | FRAME_EXACT
+				     : plain_address(walk->value) - 1;
 	/* No call led to a signal trampoline: the handler returns to its first instruction. */
 	if (is_signal && !walk->at.exact && !(walk->general.flags & RULE_INJECTED))
 		walk->at.frame = (walk->at.frame + 1) | FRAME_EXACT;

@@ -24,6 +24,11 @@ static struct walker *walker_of(struct walk *walk)
 	return (struct walker *)walk;
 }
 
+static ALWAYS_INLINE uint64_t env_address_mask(void)
+{
+	return native_address_mask();
+}
+
 static ALWAYS_INLINE int env_unreadable(struct walk *walk)
 {
 	(void)walk;
@@ -89,7 +94,7 @@ static bool look_ahead(struct walk *walk, enum rule_source source)
 		return false;
 	rule.source = source;
 	walk->value = rule_pack(&rule);
-	return packed_kind(walk->value) <= PACKED_LOSES_FP;
+	return packed_kind(walk->value) <= PACKED_SLOW;
 }
 
 /* Code that keeps no frame pointer leaves its caller's in place, beyond its own return address. */

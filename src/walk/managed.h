@@ -95,7 +95,7 @@ WALK_FUNCTION int walk_move(struct walk *walk, uint64_t return_address, uint64_t
 	walk->at.registers[NATIVE_SP] = sp;
 	walk->at.registers[NATIVE_FP] = fp;
 	walk->at.known = 1U << NATIVE_SP | (fp ? 1U << NATIVE_FP : 0);
-	walk->at.exact = false;
+	walk->at.exact = walk->at.lacks_sp = false;
 	walk->in_memory = 0;
 	walk->settled = walk->count;
 	return WALK_GOING;

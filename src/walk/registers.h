@@ -63,6 +63,17 @@ static ALWAYS_INLINE int walk_read(struct walk *walk, uint64_t address)
 	return WALK_GOING;
 }
 
+/* Without its signature. */
+static ALWAYS_INLINE uint64_t plain_address(uint64_t return_address)
+{
+	return NATIVE_HAS_LINK ? return_address & env_address_mask() : return_address;
+}
+
+static ALWAYS_INLINE bool walk_lacks_sp(const struct walk *walk)
+{
+	return NATIVE_HAS_LINK && walk->at.lacks_sp;
+}
+
 static long settle_frame(uint32_t index, struct walk **context)
 {
 	struct walk *walk = *context;
@@ -73,9 +84,9 @@ static long settle_frame(uint32_t index, struct walk **context)
 	/* Slot 0 is the frame pointer's. */
 	for (unsigned i = 1; i < NATIVE_SAVE_SLOTS; i++) {
 		unsigned number = native_slot_register(i);
-		uint64_t slot = trail >> 4 * i & 15;
+		uint64_t slot = native_slot(trail, i);
 
-		if (slot == PACKED_SLOT_LOST) {
+		if (slot == SLOT_LOST) {
 			walk->at.known &= ~(1U << number);
 		} else if (slot) {
 			walk->at.registers[number] = cfa - 8 - 8 * slot;
@@ -96,6 +107,8 @@ WALK_FUNCTION int walk_settle(struct walk *walk)
 		walk->at.exact = false;
 		walk->at.known &= ~(1U << NATIVE_FP);
 		walk->at.known |= 1U << NATIVE_SP;
+		if (NATIVE_HAS_LINK)
+			walk->at.known &= ~(1U << NATIVE_LINK);
 		if (walk->at.registers[NATIVE_FP])
 			walk->at.known |= 1U << NATIVE_FP;
 	}
@@ -106,7 +119,8 @@ WALK_FUNCTION int walk_settle(struct walk *walk)
 WALK_FUNCTION int walk_register(struct walk *walk, uint64_t number)
 {
 	WALK_REQUIRE(walk);
-	if (number >= NATIVE_REGISTERS || !(walk->at.known >> number & 1))
+	if (number >= NATIVE_REGISTERS || !(walk->at.known >> number & 1) ||
+	    (number == NATIVE_SP && walk_lacks_sp(walk)))
 		return OUTCOME_NO_REGISTER;
 	OPAQUE(number);
 	walk->value = walk->at.registers[number % NATIVE_REGISTERS];
@@ -118,7 +132,8 @@ WALK_FUNCTION int walk_detach(struct walk *walk)
 {
 	WALK_REQUIRE(walk);
 	walk_settle(walk);
-	for (unsigned i = 1; i < NATIVE_SAVE_SLOTS; i++) {
+	/* With a link register, a packed rule never leaves a register in memory. */
+	for (unsigned i = 1; i < NATIVE_SAVE_SLOTS && !NATIVE_HAS_LINK; i++) {
 		unsigned number = native_slot_register(i);
 
 		if (walk_register(walk, number) == WALK_GOING)

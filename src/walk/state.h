@@ -72,7 +72,12 @@ struct walk_position {
 	uint64_t frame;
 	uint64_t registers[NATIVE_REGISTERS];
 	uint32_t known; /* A bit for each register. A frame pointer of zero is unknown too. */
-	uint32_t exact; /* Whether `frame` may have FRAME_EXACT. */
+	uint16_t exact; /* Whether `frame` may have FRAME_EXACT. */
+	/*
+	 * On arm64 a frame record can lie anywhere in its frame, so after a step by the frame
+	 * pointer the stack pointer is only a lower bound.
+	 */
+	uint16_t lacks_sp;
 };
 
 /* The return addresses that the kernel has taken off the stack; see walk/uretprobes.h. */
@@ -162,4 +167,5 @@ static ALWAYS_INLINE void walk_position_of(const struct native_frame *frame,
 	position->frame = frame_address(frame->pc) | FRAME_EXACT;
 	position->known = (uint32_t)((UINT64_C(1) << NATIVE_REGISTERS) - 1);
 	position->exact = true;
+	position->lacks_sp = false;
 }

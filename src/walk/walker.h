@@ -68,7 +68,7 @@ static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
 {
 	switch (packed_kind(rule)) {
 	case PACKED_SIMPLE:
-	case PACKED_LOSES_FP:
+	case PACKED_SLOW:
 		return packed_step(walk, rule);
 	case PACKED_PLT:
 		if ((walk->at.frame & 15) >= (rule & 15))
@@ -147,7 +147,7 @@ WALK_FUNCTION int walk_cached(struct walk *walk)
 	frame = walk->at.frame;
 	sp = walk->at.registers[NATIVE_SP];
 	count = walk->count;
-	if (count > WALK_MAX_FRAMES - WALK_RUN)
+	if (count > WALK_MAX_FRAMES - WALK_RUN || walk_lacks_sp(walk))
 		return false;
 #pragma GCC unroll 1
 	for (; taken < WALK_RUN; taken++) {
@@ -160,15 +160,15 @@ WALK_FUNCTION int walk_cached(struct walk *walk)
 		if (rule & PACKED_FROM_FP)
 			cfa = walk->at.registers[NATIVE_FP];
 		cfa += rule >> 32;
-		lowest = cfa - 8 - 8 * (rule & 15);
+		lowest = cfa - native_lowest_depth(rule);
 		if (cfa <= sp || cfa > walk->window_end || lowest < walk->window_start)
 			break;
-		if (rule & 15)
+		if (native_saves_fp(rule))
 			walk->at.registers[NATIVE_FP] = window_word(walk, lowest);
 		walk->frames[count % WALK_MAX_FRAMES] = frame;
 		walk->trail[count++ % WALK_MAX_FRAMES] = cfa << 24 | (rule & PACKED_SLOTS_MASK);
 		walk->sources += UINT64_C(1) << 16 * packed_source(rule);
-		frame = window_word(walk, cfa - 8) - 1;
+		frame = plain_address(window_word(walk, cfa - native_return_depth(rule))) - 1;
 		sp = cfa;
 	}
 	walk->at.frame = frame;

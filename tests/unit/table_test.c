@@ -175,7 +175,7 @@ TEST(packed_rules_have_the_documented_bits)
 	rule.source = SOURCE_CODE;
 	assert_int_equal(rule_pack(&rule), 0x12806f000e1);
 	rule.registers[NATIVE_FP].kind = VALUE_UNKNOWN;
-	assert_int_equal(packed_kind(rule_pack(&rule)), PACKED_LOSES_FP);
+	assert_int_equal(packed_kind(rule_pack(&rule)), PACKED_SLOW);
 	rule.cfa.kind = CFA_UNKNOWN;
 	assert_int_equal(packed_kind(rule_pack(&rule)), PACKED_UNKNOWN);
 	rule.ra.kind = VALUE_UNDEFINED;

@@ -9,6 +9,8 @@ enum {
 	NATIVE_RESULT = 0,
 	NATIVE_FP = 6,
 	NATIVE_SP = 7,
+	NATIVE_HAS_LINK = false,
+	NATIVE_LINK = 0,
 	NATIVE_CALLEE_SAVED = 1 << 3 | 1 << NATIVE_FP | 0xf << 12,
 	NATIVE_SAVE_SLOTS = 6,
 	NATIVE_RED_ZONE = 128,
@@ -17,10 +19,65 @@ enum {
 	NATIVE_CALL_BYTES = 8, /* What native_follows_call() looks at. */
 };
 
-/* The callee-saved registers in the order of a packed rule: rbp, rbx, r12 to r15. */
+#define NATIVE_LOADER "ld-linux-x86-64.so.2"
+
+/* The slots of a packed rule are 4 bits each. The return address is always at CFA - 8. */
+enum {
+	NATIVE_ALL_LOST = 0xfffff0, /* But for the frame pointer. */
+	NATIVE_RETURN_AT_TOP = 0,
+	NATIVE_FP_BELOW_RETURN = 1,
+};
+
+/* The callee-saved registers in the order of their slots: rbp, rbx, r12 to r15. */
 static ALWAYS_INLINE unsigned native_slot_register(unsigned slot)
 {
 	return 0xfedc36U >> 4 * slot & 15;
+}
+
+static ALWAYS_INLINE uint64_t native_slot(uint64_t rule, unsigned slot)
+{
+	return rule >> 4 * slot & 15;
+}
+
+/* How many bytes below the CFA the return address is. */
+static ALWAYS_INLINE uint64_t native_return_depth(uint64_t rule)
+{
+	(void)rule;
+	return 8;
+}
+
+static ALWAYS_INLINE bool native_saves_fp(uint64_t rule)
+{
+	return rule & 15;
+}
+
+static ALWAYS_INLINE bool native_loses_fp(uint64_t rule)
+{
+	return (rule & 15) == SLOT_LOST;
+}
+
+/* The same for the saved frame pointer or, if there is none, again for the return address. */
+static ALWAYS_INLINE uint64_t native_lowest_depth(uint64_t rule)
+{
+	return 8 + 8 * (rule & 15);
+}
+
+/* Clears the slots below the stack pointer: their registers have been popped already. */
+static ALWAYS_INLINE uint64_t native_without_popped(uint64_t rule, uint64_t frame_size)
+{
+	for (unsigned i = 0; i < NATIVE_SAVE_SLOTS; i++) {
+		uint64_t slot = native_slot(rule, i);
+
+		if (slot != SLOT_LOST && 8 + 8 * slot > frame_size)
+			rule &= ~(UINT64_C(15) << 4 * i);
+	}
+	return rule;
+}
+
+/* The bits of a return address that are no signature. */
+static ALWAYS_INLINE uint64_t native_address_mask(void)
+{
+	return UINT64_MAX;
 }
 
 /* What the kernel saves on entry. It is also how ptrace's register set begins. */
@@ -208,11 +265,14 @@ static ALWAYS_INLINE uint64_t native_direct_callee(uint64_t before, uint64_t add
 	return (before >> 24 & 0xff) == 0xe8 ? address + (uint64_t)((int64_t)before >> 32) : 0;
 }
 
-enum frame_stage {
-	STAGE_UNKNOWN,
-	STAGE_NO_FRAME,
-	STAGE_PUSHED
-};
+/* There is no link register. */
+static ALWAYS_INLINE bool native_call_may_reach(uint64_t before, uint64_t link, uint64_t pc)
+{
+	(void)before;
+	(void)link;
+	(void)pc;
+	return false;
+}
 
 /* What the 8 bytes at a PC show of a function that keeps a frame pointer. */
 static ALWAYS_INLINE enum frame_stage native_frame_stage(uint64_t code)

@@ -15,6 +15,11 @@ static ALWAYS_INLINE const uint32_t *table_page(const void *table, uint32_t numb
 #include THIS_HEADER
 #endif
 
+static ALWAYS_INLINE uint64_t env_address_mask(void)
+{
+	return config.address_mask;
+}
+
 static ALWAYS_INLINE int env_unreadable(struct walk *walk)
 {
 	(void)walk;

@@ -74,7 +74,13 @@ struct thread_shstk {
 };
 
 struct thread_struct {
+#ifdef __TARGET_ARCH_arm64
+	struct {
+		unsigned long tp_value;
+	} uw;
+#else
 	unsigned long fsbase;
+#endif
 	struct thread_shstk shstk;
 };
 
@@ -98,7 +104,12 @@ struct task_struct {
 /* The C libraries put a thread's control block just above its stack. */
 static __always_inline uint64_t task_thread_pointer(const struct task_struct *task)
 {
+#ifdef __TARGET_ARCH_arm64
+	/* A process sets its first thread's itself. The kernel has it after the next switch. */
+	return task->thread.uw.tp_value;
+#else
 	return task->thread.fsbase;
+#endif
 }
 
 /* The end of its shadow stack, or 0. Where in that it stands, only the CPU knows. */

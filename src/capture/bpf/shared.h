@@ -16,7 +16,7 @@ struct sampler_config {
 	uint32_t scope;
 	uint16_t with_children, with_idle;
 	uint64_t pid_namespace; /* The inode number of ours, or 0 for the initial one. */
-	uint64_t ring_size;
+	uint64_t ring_size, address_mask;
 	uint32_t kernel_stack_limit, cpus;
 	uint64_t vmap_lock; /* Its address, on kernels where a user read can deadlock on it. */
 	uint64_t with_branches;

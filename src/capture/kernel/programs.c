@@ -48,6 +48,7 @@ static struct error *configure(const struct engine_setting *setting, struct samp
 	config->kernel_stack_limit = (uint32_t)MIN(MAX(stack_limit, 1), MOST_KERNEL_FRAMES);
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
 		config->pid_namespace = namespace.st_ino;
+	config->address_mask = native_address_mask();
 	config->cpus = (uint32_t)possible_cpus();
 	config->ring_size = setting->has_tracers ? SMALLEST_PROBE_RING : 2 * RING_BYTES_A_CPU;
 	while (config->ring_size < MIN(possible_cpus() * RING_BYTES_A_CPU, LARGEST_RING))

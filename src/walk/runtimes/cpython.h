@@ -407,7 +407,7 @@ static ALWAYS_INLINE uint64_t cpython_cfa(struct walk *walk, uint64_t rule)
 {
 	uint64_t sp = walk->at.registers[NATIVE_SP];
 
-	if (packed_kind(rule) <= PACKED_LOSES_FP)
+	if (packed_kind(rule) <= PACKED_SLOW)
 		return (rule & PACKED_FROM_FP ? walk->at.registers[NATIVE_FP] : sp) + (rule >> 32);
 	if (packed_kind(rule) == PACKED_PLT)
 		return sp;

@@ -79,7 +79,7 @@ WALK_FUNCTION int luajit_find_span(struct walk *walk, uint64_t offset)
 static ALWAYS_INLINE int luajit_step_partial(struct walk *walk, uint64_t bytes, uint64_t slots)
 {
 	return packed_step(walk, bytes << 32 | (uint64_t)SOURCE_CODE << PACKED_SOURCE_SHIFT |
-					 without_popped_slots(slots, bytes));
+					 native_without_popped(slots, bytes));
 }
 
 static ALWAYS_INLINE void luajit_saved_at(struct walk *walk, unsigned number, uint64_t address)
