@@ -101,6 +101,20 @@ static ALWAYS_INLINE void native_load_registers(const struct native_frame *frame
 	into[NATIVE_SP] = frame->sp;
 }
 
+/* At a function's first instruction: one of its first four integer arguments. */
+static ALWAYS_INLINE uint64_t native_argument(const struct native_frame *frame, unsigned index)
+{
+	return index == 0   ? frame->x[0]
+	       : index == 1 ? frame->x[1]
+	       : index == 2 ? frame->x[2]
+			    : frame->x[3];
+}
+
+static ALWAYS_INLINE uint64_t native_result(const struct native_frame *frame)
+{
+	return frame->x[0];
+}
+
 static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
 {
 	return frame->pstate & 0x10;
@@ -111,13 +125,27 @@ enum {
 	ARM64_RT_SIGRETURN = 139,
 };
 
-/* The call is the signal trampoline's last instruction, so the saved PC lies past its rule. */
-static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *frame)
+/* The number of the system call that a task is in, if it is in one. */
+static ALWAYS_INLINE uint64_t native_system_call(const struct native_frame *frame)
 {
-	return frame->x[ARM64_SYSTEM_CALL] == ARM64_RT_SIGRETURN && frame->pc == frame->x[30] + 8;
+	return frame->x[ARM64_SYSTEM_CALL];
 }
 
-/* The same, from the 8 bytes before the PC: `mov x8, #139` and `svc #0`. */
+static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *frame)
+{
+	return native_system_call(frame) == ARM64_RT_SIGRETURN;
+}
+
+/* The kernel restores x8 before the stack pointer. */
+static ALWAYS_INLINE bool native_is_as_called(const struct native_frame *frame)
+{
+	return native_is_in_sigreturn(frame);
+}
+
+/*
+ * The call is the signal trampoline's last instruction, so the saved PC lies past its rule. The 8
+ * bytes before it are `mov x8, #139` and `svc #0`.
+ */
 static ALWAYS_INLINE bool native_follows_sigreturn(uint64_t before)
 {
 	return before == 0xd4000001d2801168;
@@ -158,6 +186,25 @@ static ALWAYS_INLINE bool native_is_kernel_address(uint64_t address)
 	return address >> 63;
 }
 
+/* No interrupt is taken while the kernel saves or restores the user's registers. */
+static ALWAYS_INLINE bool native_is_between_modes(uint64_t sp, uint64_t saved)
+{
+	(void)sp;
+	(void)saved;
+	return false;
+}
+
+/* For a signal, the kernel pushes this cap on the guarded control stack, then the trampoline. */
+static ALWAYS_INLINE uint64_t native_shadow_token(uint64_t shadow_pointer)
+{
+	return (shadow_pointer - 8) & ~UINT64_C(0xfff);
+}
+
+static ALWAYS_INLINE bool native_is_shadow_token(uint64_t word)
+{
+	return !(word & 0xfff);
+}
+
 /* perf numbers the registers as DWARF does, and the PC counts as NATIVE_REGISTERS. */
 #define NATIVE_PERF_REGISTERS 0x1ffffffffULL
 #define NATIVE_PERF_ORDER                                                                         \
@@ -195,18 +242,27 @@ static ALWAYS_INLINE bool native_follows_call(uint64_t before)
 	       (code & 0xfefff800) == 0xd63f0800;
 }
 
+/* Where the call that ends at `address` goes, or 0 if it is not a direct one. */
+static ALWAYS_INLINE uint64_t native_direct_callee(uint64_t before, uint64_t address)
+{
+	uint32_t code = (uint32_t)(before >> 32);
+
+	return arm64_is_direct_call(code)
+		       ? address - 4 + (uint64_t)((int64_t)(int32_t)(code << 6) >> 4)
+		       : 0;
+}
+
 /*
  * Whether the call that ends at `link`, after the 8 bytes `before`, may have led to `pc`. If not,
  * the link register is left over from a call that has returned.
  */
 static ALWAYS_INLINE bool native_call_may_reach(uint64_t before, uint64_t link, uint64_t pc)
 {
-	uint32_t code = (uint32_t)(before >> 32);
-	uint64_t target = link - 4 + (uint64_t)((int64_t)(int32_t)(code << 6) >> 4);
+	uint64_t target = native_direct_callee(before, link);
 
 	/* A call through a PLT, or a tail call, can lead anywhere, but seldom so near its caller.
 	 */
-	return !arm64_is_direct_call(code) || pc - link + 256 > 1024 || pc - target < pc - link;
+	return !target || pc - link + 256 > 1024 || pc - target < pc - link;
 }
 
 /* What the 8 bytes at a PC show of a function that keeps a frame pointer. */

@@ -127,6 +127,12 @@ static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
 	return frame->cs == 0x23;
 }
 
+/* The number of the system call that a task is in; otherwise UINT64_MAX. */
+static ALWAYS_INLINE uint64_t native_system_call(const struct native_frame *frame)
+{
+	return frame->orig_rax;
+}
+
 /* Its registers may be the trampoline's, those that the signal interrupted, or some of each. */
 static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *frame)
 {

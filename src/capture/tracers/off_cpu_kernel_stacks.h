@@ -142,7 +142,8 @@ __noinline uint64_t send_path(struct path_search *search)
 static __always_inline uint64_t kernel_path(void *context, struct task_struct *task, uint64_t state)
 {
 	const struct native_frame *user = (const void *)bpf_task_pt_regs(task);
-	uint64_t call = user->orig_rax, place = call == UINT64_MAX ? 0 : user->sp % 4096, id;
+	uint64_t call = native_system_call(user), place = call == UINT64_MAX ? 0 : user->sp % 4096,
+		 id;
 	uint32_t first = 0, key = (uint32_t)(mix(mix(state, call), place) >> (64 - PATH_BITS));
 	struct path_search *search = bpf_map_lookup_elem(&path_searches, &first);
 	struct known_path *path = bpf_map_lookup_elem(&known_paths, &key);
