@@ -6,7 +6,7 @@
 
 extern const struct tracer_type off_cpu_tracer;
 
-extern const struct tracer_type alloc_tracer __attribute__((weak));
+extern const struct tracer_type alloc_tracer;
 
 extern const struct tracer_type uprobe_tracer;
 

@@ -6,6 +6,8 @@ sources += files('off_cpu.c', 'off_cpu_sleepers.c')
 
 
 # Allocations.
+bpf_objects += {'alloc_program': ['tracers/alloc.bpf.c', []]}
+sources += files('alloc.c', 'alloc_heap.c', 'alloc_sites.c')
 
 
 # Uprobes and USDT.
