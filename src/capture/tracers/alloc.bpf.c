@@ -69,9 +69,10 @@ static __always_inline void tell(struct alloc_message *message)
 static __noinline int tell_of(enum alloc_news news, enum alloc_memory memory, uint64_t address,
 			      uint64_t bytes)
 {
-	struct alloc_message message = {
-		.news = news, .memory = memory, .address = address, .bytes = bytes
-	};
+	struct alloc_message message = { .news = (uint16_t)news,
+					 .memory = (uint16_t)memory,
+					 .address = address,
+					 .bytes = bytes };
 
 	tell(&message);
 	return 0;
@@ -214,8 +215,7 @@ int on_call(struct native_frame *frame)
 		return 0;
 	outer = bpf_map_lookup_elem(&calls, &tid);
 	if (outer && is_inside(outer, frame, task)) {
-		/* After a tail call, the uretprobe of this function takes the outer one's return.
-		 */
+		/* In a tail call, this function's uretprobe takes the outer one's return. */
 		if (outer->sp == call.sp && !call.keeps_return_address)
 			outer->keeps_return_address = false;
 		return 0;
