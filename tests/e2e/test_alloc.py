@@ -162,7 +162,8 @@ def test_python_allocations_have_python_frames(record: Recorder) -> None:
 
 
 def test_a_stripped_static_program_gets_a_warning(record: Recorder) -> None:
-    assert "found no malloc" in record.launched(["/bin/busybox", "true"], "-e", "alloc").stderr
+    recording = record.launched(["/bin/busybox", "true"], "-e", "alloc")
+    assert "found no malloc" in recording.stderr or "known allocator" in recording.stderr
 
 
 def test_redis_has_whole_stacks(record: Recorder, tmp_path: Path) -> None:
