@@ -1,4 +1,5 @@
 cli_sources += files(
+  'agent/push_options.c',
   'annotate.c',
   'audit.c',
   'console.c',
