@@ -8,7 +8,7 @@
 struct breakpoint {
 	const struct image *image;
 	uint64_t address; /* The file's own. */
-	uint8_t original;
+	char original[BREAKPOINT_BYTES];
 };
 
 void breakpoints_deinit(struct breakpoints *breakpoints)
@@ -54,26 +54,28 @@ static struct error *search(struct breakpoints *breakpoints, struct image *image
 		warn_of(warnings, elf_symbols_add_symtab(&symbols, debug));
 	VECTOR_EACH(symbol, &symbols.list) {
 		AUTO(elf_data) first = { 0 };
+		struct breakpoint point = { image, .address = symbol->address };
 		bool is_match;
 
 		TRY(matches(breakpoints, image, symbol, &is_match));
 		if (!is_match)
 			continue;
-		TRY(elf_read_address(image->elf, symbol->address, 1, &first));
-		TRY(VECTOR_PUSH(&breakpoints->list,
-				(struct breakpoint){ image, symbol->address, first.data[0] }));
+		TRY(elf_read_address(image->elf, symbol->address, BREAKPOINT_BYTES, &first));
+		memcpy(point.original, first.data, BREAKPOINT_BYTES);
+		TRY(VECTOR_PUSH(&breakpoints->list, point));
 	}
 	return NULL;
 }
 
-static struct error *write_byte(pid_t task, uint64_t address, uint8_t byte)
+static struct error *write_code(pid_t task, uint64_t address, const char *code)
 {
 	uint64_t aligned = address - address % sizeof(long);
+	size_t place = address - aligned - address % BREAKPOINT_BYTES;
 	long word;
 
 	errno = 0;
 	word = machine_request(PTRACE_PEEKTEXT, task, aligned, 0);
-	memcpy((char *)&word + (address - aligned), &byte, 1);
+	memcpy((char *)&word + place, code, BREAKPOINT_BYTES);
 	if (!errno)
 		machine_request(PTRACE_POKETEXT, task, aligned, (uint64_t)word);
 	return errno && errno != ESRCH ? error_errno(errno, "cannot set a breakpoint") : NULL;
@@ -101,8 +103,8 @@ struct error *breakpoints_set(struct breakpoints *breakpoints, struct code_memor
 				if (point->image == image && address >= part.start &&
 				    address < part.end)
 					warn_of(breakpoints->methods->warnings,
-						write_byte(code->view.task, address,
-							   planted ? BREAKPOINT_BYTE
+						write_code(code->view.task, address,
+							   planted ? BREAKPOINT
 								   : point->original));
 			}
 	}

@@ -1,10 +1,12 @@
 /* What stepping needs to know of the architecture. */
 #pragma once
 
+#include <signal.h>
 #include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
+#include "base/reader.h"
 #include "table/format.h"
 
 union machine_registers {
@@ -20,6 +22,17 @@ static inline long machine_request(enum __ptrace_request request, pid_t task, ui
 				   uint64_t data)
 {
 	return ptrace(request, task, address, data);
+}
+
+/* Where a thread may come out of instructions that are not stepped. */
+struct exits {
+	uint64_t addresses[3]; /* Ends in 0. */
+};
+
+/* ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
+static inline bool is_restart_code(uint64_t result)
+{
+	return -result >= 512 && -result <= 516 && -result != 515;
 }
 
 #ifdef __aarch64__

@@ -1,8 +1,14 @@
 /* What stepping needs to know of x86-64. Include verify/machine.h. */
 #pragma once
 
+#define BREAKPOINT "\xcc"
+
 enum {
-	BREAKPOINT_BYTE = 0xcc,
+	BREAKPOINT_BYTES = 1,
+	BREAKPOINT_ADVANCE = 1, /* How far past it the PC is when it has trapped. */
+	CODE_OF_BREAKPOINT = SI_KERNEL,
+	CODE_OF_STEPPED_SYSTEM_CALL = TRAP_BRKPT,
+	LONGEST_UNSTEPPABLE = 0,
 	FEW_REPEATS = 8,
 };
 
@@ -20,10 +26,7 @@ static inline void machine_set_pc(pid_t task, union machine_registers *registers
 /* Whether the kernel will go back and make the system call again, unless a handler runs. */
 static inline bool machine_may_restart(const struct native_frame *frame)
 {
-	int64_t code = -(int64_t)frame->rax;
-
-	/* ERESTARTSYS, ERESTARTNOINTR, ERESTARTNOHAND and ERESTART_RESTARTBLOCK. */
-	return (int64_t)frame->orig_rax >= 0 && code >= 512 && code <= 516 && code != 515;
+	return (int64_t)frame->orig_rax >= 0 && is_restart_code(frame->rax);
 }
 
 /* Of a thread that is leaving one. */
@@ -44,9 +47,20 @@ static inline bool machine_has_many_repeats(const struct native_frame *frame)
 	return frame->rcx > FEW_REPEATS;
 }
 
-/* Sets the thread's hardware breakpoint, or with 0 clears it. */
-static inline bool machine_break_at(pid_t task, uint64_t address)
+/* Every instruction can be stepped. */
+static inline bool machine_find_exits(struct bytes code, uint64_t address, struct exits *exits)
 {
+	(void)code;
+	(void)address;
+	(void)exits;
+	return false;
+}
+
+/* Sets the thread's hardware breakpoint at the first, or if that is 0 clears it. */
+static inline bool machine_break_at(pid_t task, const struct exits *exits)
+{
+	uint64_t address = exits->addresses[0];
+
 	return (!address || !machine_request(PTRACE_POKEUSER, task,
 					     offsetof(struct user, u_debugreg[0]), address)) &&
 	       !machine_request(PTRACE_POKEUSER, task, offsetof(struct user, u_debugreg[7]),

@@ -211,7 +211,7 @@ static void walk_naively(const struct subject *subject, struct walked *walked)
 	set_frame(walked, walked->count++, start.frame, true);
 	while (walked->count < WALK_MAX_FRAMES &&
 	       stack_memory_read(subject->stack, fp, record, sizeof record) == sizeof record) {
-		set_frame(walked, walked->count++, record[1] - 1, false);
+		set_frame(walked, walked->count++, (record[1] & native_address_mask()) - 1, false);
 		fp = record[0];
 	}
 	walked->outcome = OUTCOME_NO_RULE;

@@ -7,7 +7,6 @@
 #include "verify/verify.h"
 
 /* Of a frame from a bridge on, only the address is known. */
-#define UNKNOWN_SP UINT64_MAX
 
 struct walked {
 	enum outcome outcome;

@@ -104,9 +104,9 @@ void tracee_step(struct tracee *tracee, bool is_system_call)
 	resume_with(tracee, is_system_call && !tracee->signal ? PTRACE_SYSCALL : PTRACE_SINGLESTEP);
 }
 
-void tracee_run_to(struct tracee *tracee, uint64_t address)
+void tracee_run_to(struct tracee *tracee, const struct exits *exits)
 {
-	tracee->has_breakpoint = machine_break_at(tracee->id, address);
+	tracee->has_breakpoint = machine_break_at(tracee->id, exits);
 	tracee_step(tracee, tracee->has_breakpoint);
 }
 
@@ -128,7 +128,7 @@ static enum trace_kind on_signal(struct tracee *tracee, int signal)
 	if (signal == SIGTRAP)
 		ptrace(PTRACE_GETSIGINFO, tracee->id, NULL, &info);
 	if (tracee->has_breakpoint) {
-		machine_break_at(tracee->id, 0);
+		machine_break_at(tracee->id, &(struct exits){ 0 });
 		tracee->has_breakpoint = false;
 		tracee->request = PTRACE_SINGLESTEP;
 	}
@@ -137,10 +137,12 @@ static enum trace_kind on_signal(struct tracee *tracee, int signal)
 		return TRACE_HANDLER;
 	if (info.si_code == TRAP_TRACE || info.si_code == TRAP_HWBKPT)
 		return TRACE_STEPPED;
-	if (tracee->request == PTRACE_SINGLESTEP && info.si_code == TRAP_BRKPT)
+	/* One that a process has sent may have the same code, but it names its sender. */
+	if (tracee->request == PTRACE_SINGLESTEP && info.si_signo &&
+	    info.si_code == CODE_OF_STEPPED_SYSTEM_CALL && (info.si_code || !info.si_pid))
 		return TRACE_SYSTEM_CALL;
 	tracee->signal = signal;
-	return info.si_code == SI_KERNEL ? TRACE_TRAPPED : TRACE_SIGNALLED;
+	return info.si_code == CODE_OF_BREAKPOINT ? TRACE_TRAPPED : TRACE_SIGNALLED;
 }
 
 static enum trace_kind on_system_call(struct tracee *tracee)

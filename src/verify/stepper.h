@@ -57,8 +57,8 @@ MUST_CHECK struct error *stepper_wait(struct stepper *stepper, struct trace_even
 void tracee_step(struct tracee *tracee, bool is_system_call);
 /* Runs to the next system call or signal. */
 void tracee_run(struct tracee *tracee);
-/* The same, or to `address`; or one instruction where there is no hardware breakpoint. */
-void tracee_run_to(struct tracee *tracee, uint64_t address);
+/* The same, or to one of `exits`; or one instruction where there is no hardware breakpoint. */
+void tracee_run_to(struct tracee *tracee, const struct exits *exits);
 /* Goes on as before, after TRACE_CLONED or TRACE_EXEC. */
 void tracee_resume(struct tracee *tracee);
 /* A step that ends with SIGTRAP blocked makes the kernel drop the program's handler for it. */

@@ -1,5 +1,6 @@
 #include "verify/truth.h"
 
+#include "arch/native.h"
 #include "base/hash.h"
 
 enum {
@@ -185,7 +186,7 @@ static struct error *follow_call(struct truth *truth, const struct executed *ste
 	if (step->after.pc == back.pc && !step->instruction->is_indirect && is_pop(step->next))
 		return NULL;
 	/* The last call's return address has been thrown away. */
-	if (caller && caller->sp == back.sp)
+	if (!NATIVE_HAS_LINK && caller && caller->sp == back.sp)
 		truth->stack.callers.count--;
 	return truth_push(truth, back, TRUE_CALL);
 }
@@ -207,6 +208,9 @@ static bool jump_leaves_frame(const struct truth *truth, const struct executed *
 	const struct frame_state *caller = caller_of(&truth->stack);
 	uint64_t end = caller ? caller->sp : truth->stack.base + PUSHED_ARGUMENTS;
 
+	/* With a link register, a function that has no frame stands at its caller's stack pointer. */
+	if (NATIVE_HAS_LINK && !returns_to(&truth->stack, &step->after))
+		end++;
 	return step->instruction->is_indirect && (truth->has_left_stack || step->after.sp >= end);
 }
 

@@ -154,8 +154,12 @@ static struct frame_state saved_context(const struct subject *subject, uint64_t 
 static struct frame_state caller_at_entry(const struct subject *subject)
 {
 	struct frame_state state = frame_state_of(subject->registers);
+	uint64_t values[NATIVE_REGISTERS];
 
-	return (struct frame_state){ word_at(subject, state.sp), state.sp + 8, state.fp };
+	native_load_registers(subject->registers, values);
+	state.pc = NATIVE_HAS_LINK ? values[NATIVE_LINK] : word_at(subject, state.sp);
+	state.sp += NATIVE_CALL_PUSHES;
+	return state;
 }
 
 static struct error *enter_handler(struct session *session, struct tracee *tracee)
@@ -243,13 +247,13 @@ static struct error *advance(struct session *session, struct tracee *tracee)
 		thread->next.flow == FLOW_CALL
 			? decoder_read(&session->decoder, &thread->program->code, now.pc)
 			: (struct instruction){ 0 };
-	const struct executed step = { &thread->next, &next, thread->state, now,
+	const struct executed done = { &thread->next, &next, thread->state, now,
 				       thread->is_sigreturn };
 	bool is_transfer;
 
-	TRY(truth_follow(&thread->truth, &thread->program->pool, &step, &is_transfer));
+	TRY(truth_follow(&thread->truth, &thread->program->pool, &done, &is_transfer));
 	if (session->options->hardware)
-		cpu_model_execute(&thread->model, session->options->hardware, &step);
+		cpu_model_execute(&thread->model, session->options->hardware, &done);
 	if (is_transfer) {
 		cpu_model_align(&thread->model, &thread->truth.stack);
 		session->result->transfers++;
@@ -289,12 +293,28 @@ static struct error *leave_kernel(struct session *session, struct tracee *tracee
 	return arrive(session, tracee);
 }
 
+static void step(struct tracee *tracee)
+{
+	struct thread *thread = tracee->owner;
+	uint8_t bytes[LONGEST_UNSTEPPABLE + 1];
+	struct bytes code = { bytes, 0 };
+	struct exits exits;
+
+	if (LONGEST_UNSTEPPABLE && !tracee->signal)
+		code.size = code_memory_read(&thread->program->code, thread->state.pc, bytes,
+					     LONGEST_UNSTEPPABLE);
+	if (machine_find_exits(code, thread->state.pc, &exits))
+		tracee_run_to(tracee, &exits);
+	else
+		tracee_step(tracee, thread->next.flow == FLOW_SYSTEM_CALL);
+}
+
 /* Deals with a stop of a thread that is not being stepped yet. */
 static struct error *on_free_stop(struct session *session, const struct trace_event *event)
 {
 	struct tracee *tracee = event->tracee;
 	struct thread *thread = tracee->owner;
-	uint64_t before = tracee->registers.frame.pc - 1;
+	uint64_t before = tracee->registers.frame.pc - BREAKPOINT_ADVANCE;
 	bool is_hit = event->kind == TRACE_TRAPPED &&
 		      breakpoints_hold(&session->breakpoints, &thread->program->code, before);
 	bool is_leaving = event->kind == TRACE_BORN || event->kind == TRACE_SYSTEM_CALL;
@@ -312,7 +332,7 @@ static struct error *on_free_stop(struct session *session, const struct trace_ev
 	TRY(join(session, tracee, is_hit));
 	cpu_model_align(&thread->model, &thread->truth.stack);
 	TRY(arrive(session, tracee));
-	tracee_step(tracee, thread->next.flow == FLOW_SYSTEM_CALL);
+	step(tracee);
 	return NULL;
 }
 
@@ -336,10 +356,10 @@ static struct error *on_stop(struct session *session, const struct trace_event *
 		TRY(advance(session, tracee));
 	} else if (event->kind == TRACE_STEPPED && thread->next.length &&
 		   machine_has_many_repeats(registers)) {
-		tracee_run_to(tracee, instruction_end(&thread->next));
+		tracee_run_to(tracee, &(struct exits){ { instruction_end(&thread->next) } });
 		return NULL;
 	}
-	tracee_step(tracee, thread->next.flow == FLOW_SYSTEM_CALL);
+	step(tracee);
 	return NULL;
 }
 

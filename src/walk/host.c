@@ -243,8 +243,8 @@ void walker_destroy(struct walker *walker)
 static uint32_t walk_noting_frames(struct walk *walk, const struct walk_target *target)
 {
 	while (walk->status == WALK_GOING) {
-		uint64_t sp = walk->at.registers[NATIVE_SP], fp = walk->at.registers[NATIVE_FP];
-		uint64_t frame = walk->at.frame;
+		uint64_t sp = walk_lacks_sp(walk) ? UNKNOWN_SP : walk->at.registers[NATIVE_SP];
+		uint64_t frame = walk->at.frame, fp = walk->at.registers[NATIVE_FP];
 
 		walk->status = (uint32_t)walk_step(walk);
 		target->note_frame(target->context, frame, sp, fp);

@@ -5,6 +5,9 @@
 #include "table/table.h"
 #include "walk/hardware.h"
 
+/* In place of a frame's stack pointer. */
+#define UNKNOWN_SP UINT64_MAX
+
 /* The code at an address. */
 struct walk_code {
 	struct region region;
