@@ -18,7 +18,7 @@ demo: ## Set up, build, and draw a flame graph of sqlite3
 	@scripts/demo
 
 test: ## Set up and run the tests; a subset with T='unit', T='e2e' or T='NAME...'
-	@scripts/setup build test guest
+	@scripts/setup build test guest arm64
 	@tests/run $(T)
 
 bench: ## Set up and measure against perf and readelf; B='...' goes to bench/run

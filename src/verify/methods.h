@@ -6,8 +6,6 @@
 #include "verify/model.h"
 #include "verify/verify.h"
 
-/* Of a frame from a bridge on, only the address is known. */
-
 struct walked {
 	enum outcome outcome;
 	size_t count;

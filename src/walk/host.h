@@ -5,7 +5,7 @@
 #include "table/table.h"
 #include "walk/hardware.h"
 
-/* In place of a frame's stack pointer. */
+/* For the stack pointer of a frame from a bridge on, or after a frame record on arm64. */
 #define UNKNOWN_SP UINT64_MAX
 
 /* The code at an address. */

@@ -30,16 +30,24 @@ CC = ("gcc -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -fomit-frame-pointer "
 HEADER_LINE = re.compile(r"^\W+(build|run|expect|depth|root|forbid|why): (.*)$", re.MULTILINE)
 
 
+def for_arm64(command: str) -> str:
+    """The command with cross tools, and with signed return addresses."""
+    command = re.sub(r"(?<!\S)clang ", "clang --target=aarch64-linux-gnu ", command)
+    command = re.sub(r"(?<!\S)(gcc|g\+\+) ", r"\1 -mbranch-protection=standard ", command)
+    return re.sub(r"(?<!\S)(gcc|g\+\+|strip|objcopy) ", r"aarch64-linux-gnu-\1 ", command)
+
+
 class Case:
     """A case or workload, built in `directory`."""
 
-    def __init__(self, source: Path, directory: Path) -> None:
+    def __init__(self, source: Path, directory: Path, arm64: bool = False) -> None:
         self.source = source
         self.program = directory / source.stem
         self.header: dict[str, str] = dict(HEADER_LINE.findall(source.read_text()))
         assert "why" in self.header, f"{source} has no header"
         if "build" in self.header:
-            subprocess.run(self._expand(self.header["build"], 0), shell=True, check=True)
+            build = self._expand(self.header["build"], 0)
+            subprocess.run(for_arm64(build) if arm64 else build, shell=True, check=True)
 
     def _expand(self, text: str, seconds: float) -> str:
         values = {"SRC": shlex.quote(str(self.source)), "OUT": shlex.quote(str(self.program)),

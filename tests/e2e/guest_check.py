@@ -15,4 +15,11 @@ class Check:
     verify: Callable[[Recording], None]
 
 
-Prepare = Callable[[Path], Check]
+@dataclass
+class LogCheck:
+    """One that makes no recording, and is judged by what its script prints."""
+    script: str
+    verify: Callable[[str], None]
+
+
+Prepare = Callable[[Path], Check | LogCheck]

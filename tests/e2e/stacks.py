@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 TRUNCATED = "[truncated]"
-ROOT = re.compile(r"(_start|_dl_start\w*|_*clone3?|_rt0_\w+"
+ROOT = re.compile(r"(_start|_dl_start\w*|_*clone3?|thread_start|_rt0_\w+"
                   r"|runtime\.(goexit|mstart|rt0_go|clone|mcall|morestack))(@.*)?")
 LIBC_START = re.compile(r"__libc_start_main\w*(@.*)?")
 # A task inside exec or exit has no user stack to find.

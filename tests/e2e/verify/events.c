@@ -76,7 +76,11 @@ FRAME int signals(void)
 	raise(SIGUSR1);
 	raise(SIGCHLD);
 	raise(SIGTRAP);
+#ifdef __x86_64__
 	__asm__ volatile("int3");
+#else
+	raise(SIGTRAP);
+#endif
 	return count == 3;
 }
 
@@ -127,12 +131,18 @@ FRAME int library(void)
 
 FRAME int anonymous(void)
 {
+#ifdef __x86_64__
 	/* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
 	static const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
+#else
+	/* stp x29, x30, [sp, #-48]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #48; ret */
+	static const unsigned code[] = { 0xa9bd7bfd, 0x910003fd, 0xd63f0000, 0xa8c37bfd, 0xd65f03c0 };
+#endif
 	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	memcpy(page, code, sizeof code);
+	__builtin___clear_cache(page, (char *)page + sizeof code);
 	((void (*)(void (*)(void)))page)(tick);
 	return count == 1;
 }
@@ -142,7 +152,11 @@ FRAME int repeats(void)
 	char *to = spare_stack;
 	size_t size = sizeof spare_stack;
 
+#ifdef __x86_64__
 	__asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(7) : "memory");
+#else /* Built for ARMv8.0, this is a loop of an exclusive load and store. */
+	__atomic_fetch_add(to + size - 1, 7, __ATOMIC_SEQ_CST);
+#endif
 	return spare_stack[sizeof spare_stack - 1] == 7;
 }
 

@@ -1,0 +1,46 @@
+"""The cross build, in the arm64 guest. One boot runs all the chosen checks of a kernel.
+
+A check's programs must be built for arm64; the guest's /usr is the `arm64-root` of packages.txt.
+"""
+
+import functools
+import subprocess
+from collections.abc import Callable
+
+import pytest
+
+from arm64_checks import CASE_CHECKS, NATIVE_CHECKS
+from guest import KERNELS, Guest
+from guest_check import Prepare
+from harness import ROOT
+
+ON_EACH_KERNEL = ["whole_system", "waits", "allocations", "verify_signals"]
+CHECKS: dict[str, Prepare] = {
+    **NATIVE_CHECKS,
+    **CASE_CHECKS,
+}
+# The others take turns, since emulation is slow.
+RUNS = [(kernel, name) for turn, kernel in enumerate(KERNELS) for index, name in enumerate(CHECKS)
+        if name in ON_EACH_KERNEL or index % len(KERNELS) == turn]
+
+
+@pytest.fixture(scope="module")
+def guest(request: pytest.FixtureRequest,
+          tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Guest]:
+    subprocess.run([ROOT / "scripts/build", "build-arm64", "--quiet", "unspool"], check=True)
+    chosen = [item.callspec.params for item in request.session.items
+              if getattr(item, "function", None) is test_on_arm64]
+
+    @functools.cache
+    def boot(kernel: str) -> Guest:
+        checks = {run["name"]: CHECKS[run["name"]] for run in chosen if run["kernel"] == kernel}
+        return Guest(kernel, tmp_path_factory.mktemp("arm64"), checks, "arm64",
+                     ROOT / "build-arm64/unspool")
+
+    return boot
+
+
+@pytest.mark.parametrize("kernel, name", RUNS)
+def test_on_arm64(kernel: str, name: str, guest: Callable[[str], Guest]) -> None:
+    assert guest(kernel).release.startswith(f"{kernel}.")
+    guest(kernel).verify(name)
