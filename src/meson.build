@@ -32,6 +32,7 @@ subdir('attach')
 subdir('audit')
 subdir('verify')
 subdir('views')
+subdir('agent/push')
 subdir('cli')
 
 core = static_library('unspool-core', sources, c_args: strict,

@@ -37,7 +37,7 @@ MUST_CHECK struct error *push_create(const struct push_options *options, const c
 				     bool (*is_profile)(const char *name),
 				     const struct warnings *warnings, struct push **push);
 
-/* Stops at once, in the middle of a request too. What is unsent waits for the next start. */
+/* Stops within about a second, even in a request. What is unsent waits for the next start. */
 void push_destroy(struct push *push);
 DEFINE_AUTO_PTR(push)
 

@@ -1,0 +1,436 @@
+#include "agent/push.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/random.h>
+
+#include "agent/push/client.h"
+#include "agent/push/ledger.h"
+#include "agent/push/requests.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "base/open.h"
+#include "base/thread.h"
+#include "profile/pprof.h"
+
+#define FIRST_DELAY (250 * MILLISECOND)
+#define LONGEST_DELAY (60 * SECOND)
+
+enum {
+	MOST_NEWS = 16,
+};
+
+struct counters {
+	uint64_t sent, refused, unreadable, dropped; /* Profiles. */
+	uint64_t requests, failures, bytes;
+	uint64_t last_success; /* Seconds from 1970. */
+};
+
+struct news {
+	struct error *items[MOST_NEWS];
+	size_t count;
+};
+
+struct push {
+	const struct warnings *warnings;
+	struct push_ledger ledger;
+	struct push_client *client; /* Only the thread uses it. */
+	pthread_t thread;
+	bool has_thread;
+	atomic_bool stop;
+
+	/* The rest is under the lock, which nobody holds while encoding or sending. */
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct push_names unsent; /* Newest first, so that the next to go is the last. */
+	struct counters counters;
+	struct news news;
+	uint64_t delay;		/* The back-off; 0 while requests succeed. */
+	uint64_t retry_at;	/* On the monotonic clock, as is the next. */
+	uint64_t asked_to_wait; /* Until when, by Retry-After. */
+	long cause;		/* Of the failure that was reported last. */
+	bool is_dropping;
+};
+
+/* The profile at hand. It stays encoded between attempts, and goes on where it stopped. */
+struct delivery {
+	char name[NAME_MAX + 1];
+	struct push_requests requests;
+	size_t done;
+	bool is_refused;
+};
+
+static void delivery_deinit(struct delivery *delivery)
+{
+	push_requests_deinit(&delivery->requests);
+	*delivery = (struct delivery){ 0 };
+}
+
+static void unlock(struct push **push)
+{
+	pthread_mutex_unlock(&(*push)->lock);
+}
+
+/* Holds the lock to the end of the scope. */
+#define HOLD(push)                                                    \
+	__attribute__((cleanup(unlock), unused)) struct push *held_ = \
+		(pthread_mutex_lock(&(push)->lock), push)
+
+static void wait_until(struct push *push, uint64_t time)
+{
+	struct timespec until = { (time_t)(time / SECOND), (long)(time % SECOND) };
+
+	pthread_cond_timedwait(&push->changed, &push->lock, &until);
+}
+
+static void tell(struct push *push, struct error *message)
+{
+	if (message && push->news.count < MOST_NEWS)
+		push->news.items[push->news.count++] = message;
+	else
+		error_destroy(message);
+}
+
+/* How many of the unsent sort after `name`. */
+static size_t place_of(const struct push *push, const char *name)
+{
+	size_t place = push->unsent.list.count;
+
+	while (place && strcmp(push->unsent.list.items[place - 1], name) <= 0)
+		place--;
+	return place;
+}
+
+static bool is_queued(const struct push *push, const char *name)
+{
+	size_t place = place_of(push, name);
+
+	return place < push->unsent.list.count && !strcmp(push->unsent.list.items[place], name);
+}
+
+static bool dequeue(struct push *push, const char *name)
+{
+	char **names = push->unsent.list.items;
+	size_t place = place_of(push, name);
+
+	if (!is_queued(push, name))
+		return false;
+	free(names[place]);
+	memmove(names + place, names + place + 1,
+		(--push->unsent.list.count - place) * sizeof *names);
+	return true;
+}
+
+static struct error *enqueue(struct push *push, const char *name)
+{
+	size_t place = place_of(push, name);
+	char **names, *copy;
+
+	if (is_queued(push, name))
+		return NULL;
+	TRY(VECTOR_RESERVE(&push->unsent.list, 1));
+	copy = strdup(name);
+	if (!copy)
+		return error_no_memory();
+	names = push->unsent.list.items;
+	memmove(names + place + 1, names + place,
+		(push->unsent.list.count++ - place) * sizeof *names);
+	names[place] = copy;
+	return NULL;
+}
+
+static void drop(struct push *push, const char *name)
+{
+	if (!dequeue(push, name))
+		return;
+	push->counters.dropped++;
+	if (!push->is_dropping)
+		tell(push, error_new("push: %s was deleted before it could be sent; any more are "
+				     "only counted until the server is back",
+				     name));
+	push->is_dropping = true;
+}
+
+/* The jitter keeps a fleet from coming back to its server all at once. */
+static void back_off(struct push *push, const struct push_answer *answer)
+{
+	uint64_t now = clock_now(), random;
+
+	if (getrandom(&random, sizeof random, GRND_NONBLOCK) < 0)
+		random = hash_mix(now, (uint64_t)getpid());
+	if (!push->delay || push->cause != answer->cause)
+		tell(push, error_new("push: %s; profiles wait on disk, and will be tried again",
+				     answer->reason));
+	push->cause = answer->cause;
+	push->counters.failures++;
+	push->delay = MIN(push->delay * 2 ?: FIRST_DELAY, LONGEST_DELAY);
+	push->asked_to_wait = now + answer->retry_after;
+	push->retry_at = now + MAX(answer->retry_after, push->delay / 2) +
+			 random % (push->delay / 2 + answer->retry_after / 8);
+}
+
+static struct error *encode(int directory, struct delivery *delivery)
+{
+	AUTO_PTR(profile) profile = NULL;
+	struct error *error;
+	AUTO_FD fd = -1;
+	FILE *stream;
+
+	TRY(open_regular(directory, delivery->name, &fd));
+	stream = fdopen(fd, "r");
+	if (!stream)
+		return error_no_memory();
+	take_fd(&fd);
+	error = pprof_read(stream, &profile);
+	fclose(stream);
+	return error ?: push_requests_init(&delivery->requests, profile);
+}
+
+/* This and the next are called with the lock, and let go of it while they work. */
+static void begin(struct push *push, struct delivery *delivery)
+{
+	struct push_answer shortage = { .verdict = PUSH_FAILED };
+	struct error *error;
+
+	snprintf(delivery->name, sizeof delivery->name, "%s",
+		 push->unsent.list.items[push->unsent.list.count - 1]);
+	pthread_mutex_unlock(&push->lock);
+	error = encode(push->ledger.directory, delivery);
+	pthread_mutex_lock(&push->lock);
+	if (!error)
+		return;
+	if (error->code == ENOENT) {
+		drop(push, delivery->name);
+	} else if (error->code == ENOMEM || error->code == EMFILE || error->code == ENFILE) {
+		snprintf(shortage.reason, sizeof shortage.reason, "%s", error->message);
+		back_off(push, &shortage);
+	} else if (dequeue(push, delivery->name)) {
+		/* It gets no mark, so the next start tries it again. */
+		push->counters.unreadable++;
+		tell(push, error_new("push: skipped %s: %s", delivery->name, error->message));
+	}
+	error_destroy(error);
+	delivery_deinit(delivery);
+}
+
+static void send_next(struct push *push, struct delivery *delivery)
+{
+	struct bytes body = delivery->requests.bodies.items[delivery->done];
+	struct push_answer answer;
+
+	pthread_mutex_unlock(&push->lock);
+	push_client_send(push->client, body, &answer);
+	pthread_mutex_lock(&push->lock);
+	push->counters.requests++;
+	if (answer.verdict == PUSH_FAILED) {
+		if (!push->stop)
+			back_off(push, &answer);
+		return;
+	}
+	if (push->delay)
+		tell(push, error_new("push: the server answers again; profiles waiting: %zu",
+				     push->unsent.list.count));
+	push->delay = 0;
+	push->is_dropping = false;
+	if (answer.verdict == PUSH_TAKEN) {
+		push->counters.bytes += body.size;
+		push->counters.last_success = clock_read(CLOCK_REALTIME) / SECOND;
+	} else if (!delivery->is_refused) {
+		delivery->is_refused = true;
+		tell(push, error_new("push: the server refused %s, which stays on disk: %s",
+				     delivery->name, answer.reason));
+	}
+	if (++delivery->done < delivery->requests.bodies.count)
+		return;
+	if (dequeue(push, delivery->name)) {
+		++*(delivery->is_refused ? &push->counters.refused : &push->counters.sent);
+		tell(push, push_ledger_mark(&push->ledger, delivery->name));
+	}
+	delivery_deinit(delivery);
+}
+
+static void *run(void *context)
+{
+	AUTO(delivery) delivery = { 0 };
+	struct push *push = context;
+	HOLD(push);
+
+	while (!push->stop) {
+		if (delivery.name[0] && !is_queued(push, delivery.name))
+			delivery_deinit(&delivery);
+		if (!push->unsent.list.count)
+			pthread_cond_wait(&push->changed, &push->lock);
+		else if (clock_now() < push->retry_at)
+			wait_until(push, push->retry_at);
+		else if (!delivery.name[0])
+			begin(push, &delivery);
+		else
+			send_next(push, &delivery);
+		pthread_cond_broadcast(&push->changed);
+	}
+	return NULL;
+}
+
+static int compare_newest_first(const void *left, const void *right)
+{
+	return strcmp(*(char *const *)right, *(char *const *)left);
+}
+
+struct error *push_create(const struct push_options *options, const char *directory,
+			  bool (*is_profile)(const char *name), const struct warnings *warnings,
+			  struct push **push)
+{
+	AUTO_PTR(push) made = NULL;
+	pthread_condattr_t monotonic;
+
+	*push = NULL;
+	if (!options->url)
+		return NULL;
+	made = malloc(sizeof *made);
+	if (!made)
+		return error_no_memory();
+	*made = (struct push){ warnings, { -1, -1 }, .lock = PTHREAD_MUTEX_INITIALIZER };
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&made->changed, &monotonic);
+	pthread_condattr_destroy(&monotonic);
+
+	TRY(push_client_create(options, &made->stop, &made->client));
+	TRY(push_ledger_init(&made->ledger, directory, is_profile, &made->unsent));
+	VECTOR_SORT(&made->unsent.list, compare_newest_first);
+	if ((options->token_file || options->basic_auth_file) &&
+	    !strncasecmp(options->url, "http:", 5))
+		warn_of(warnings,
+			error_new("push: over http://, the credentials travel unencrypted"));
+	TRY(thread_start(&made->thread, run, made));
+	made->has_thread = true;
+	*push = TAKE(made);
+	return NULL;
+}
+
+void push_destroy(struct push *push)
+{
+	if (!push)
+		return;
+	if (push->has_thread) {
+		pthread_mutex_lock(&push->lock);
+		push->stop = true;
+		pthread_cond_broadcast(&push->changed);
+		pthread_mutex_unlock(&push->lock);
+		pthread_join(push->thread, NULL);
+	}
+	push_report(push);
+	push_client_destroy(push->client);
+	push_ledger_deinit(&push->ledger);
+	push_names_deinit(&push->unsent);
+	pthread_cond_destroy(&push->changed);
+	free(push);
+}
+
+void push_add(struct push *push, const char *name)
+{
+	if (push) {
+		HOLD(push);
+
+		push_ledger_unmark(&push->ledger, name);
+		tell(push, error_prefix(enqueue(push, name), "push: %s waits for a restart", name));
+		pthread_cond_broadcast(&push->changed);
+	}
+}
+
+bool push_is_unsent(struct push *push, const char *name)
+{
+	if (push) {
+		HOLD(push);
+
+		return is_queued(push, name);
+	}
+	return false;
+}
+
+void push_forget(struct push *push, const char *name)
+{
+	if (push) {
+		HOLD(push);
+
+		drop(push, name);
+		push_ledger_unmark(&push->ledger, name);
+	}
+}
+
+void push_report(struct push *push)
+{
+	struct news news = { 0 };
+
+	if (push) {
+		HOLD(push);
+
+		news = push->news;
+		push->news.count = 0;
+	}
+	for (size_t i = 0; i < news.count; i++)
+		warn_of(push->warnings, news.items[i]);
+}
+
+static void wait_for_rest(struct push *push, uint64_t deadline)
+{
+	HOLD(push);
+	uint64_t failures = push->counters.failures;
+
+	push->retry_at = push->asked_to_wait;
+	pthread_cond_broadcast(&push->changed);
+	while (push->unsent.list.count && push->counters.failures == failures &&
+	       MAX(clock_now(), push->retry_at) < deadline)
+		wait_until(push, deadline);
+	if (push->unsent.list.count)
+		tell(push, error_new("push: profiles left to send at the next start: %zu",
+				     push->unsent.list.count));
+}
+
+void push_flush(struct push *push, uint64_t timeout)
+{
+	push_report(push);
+	if (push)
+		wait_for_rest(push, clock_now() + timeout);
+	push_report(push);
+}
+
+static void write_metric(FILE *stream, const char *name, const char *help, uint64_t value)
+{
+	fprintf(stream, "# HELP unspool_agent_push_%s %s\n", name, help);
+	fprintf(stream, "# TYPE unspool_agent_push_%s %s\n", name,
+		strstr(name, "_total") ? "counter" : "gauge");
+	fprintf(stream, "unspool_agent_push_%s %" PRIu64 "\n", name, value);
+}
+
+void push_write_metrics(struct push *push, FILE *stream)
+{
+	struct counters counters;
+	size_t waiting;
+
+	if (!push)
+		return;
+	pthread_mutex_lock(&push->lock);
+	counters = push->counters;
+	waiting = push->unsent.list.count;
+	pthread_mutex_unlock(&push->lock);
+	write_metric(stream, "waiting_profiles", "Profiles still to be sent.", waiting);
+	write_metric(stream, "sent_profiles_total", "Profiles that the server took.",
+		     counters.sent);
+	write_metric(stream, "refused_profiles_total",
+		     "Profiles that the server refused for good, in whole or in part.",
+		     counters.refused);
+	write_metric(stream, "unreadable_profiles_total", "Files skipped as damaged or unreadable.",
+		     counters.unreadable);
+	write_metric(stream, "dropped_profiles_total", "Profiles deleted before they were sent.",
+		     counters.dropped);
+	write_metric(stream, "requests_total", "Requests attempted.", counters.requests);
+	write_metric(stream, "failures_total", "Attempts that failed and are to be repeated.",
+		     counters.failures);
+	write_metric(stream, "sent_bytes_total", "Bytes in the requests that the server took.",
+		     counters.bytes);
+	write_metric(stream, "last_success_timestamp_seconds",
+		     "When the server last took a request, or 0.", counters.last_success);
+}

@@ -1,0 +1,12 @@
+# libcurl is loaded when it is needed, so only its headers are used here.
+sources += files(
+  '../push.c',
+  'client.c',
+  'ledger.c',
+  'requests.c',
+  'series.c',
+)
+sources += custom_target('push-messages', input: 'pyroscope.proto',
+  output: ['pyroscope.pb-c.c', 'pyroscope.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@',
+    '@INPUT@'])
