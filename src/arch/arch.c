@@ -15,6 +15,8 @@ const struct arch arch_x86_64 = {
 	.sp = 7,
 	.fp = 6,
 	.ra_column = 16,
+	.call_pushes = 8,
+	.instruction_alignment = 1,
 	.callee_saved = 1U << 3 | 1U << 6 | 0xfU << 12,
 	.register_names = x86_64_names,
 };
@@ -32,6 +34,8 @@ const struct arch arch_arm64 = {
 	.sp = 31,
 	.fp = 29,
 	.ra_column = 30,
+	.has_link = true,
+	.instruction_alignment = 4,
 	.callee_saved = 0x7ffU << 19,
 	.register_names = arm64_names,
 };

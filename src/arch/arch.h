@@ -1,6 +1,7 @@
 /* What the code above this folder needs to know of an architecture, for files of any host. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Registers go by their DWARF numbers everywhere. */
@@ -9,7 +10,10 @@ struct arch {
 	uint16_t elf_machine;
 	uint8_t register_count; /* General registers, the stack pointer among them. */
 	uint8_t sp, fp;
-	uint8_t ra_column;		   /* Where CFI usually keeps the return address. */
+	uint8_t ra_column;   /* Where CFI usually keeps the return address. */
+	bool has_link;	     /* A call leaves its return address in that register, */
+	uint8_t call_pushes; /* or else pushes this many bytes. */
+	uint8_t instruction_alignment;
 	uint32_t callee_saved;		   /* A bit for each register. */
 	const char *const *register_names; /* `register_count` of them. */
 };

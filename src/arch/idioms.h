@@ -5,7 +5,7 @@
 #include "base/reader.h"
 
 enum {
-	LONGEST_IDIOM = 24
+	LONGEST_IDIOM = 28
 };
 
 /* Whether `code` begins as a process's first instructions do. */
@@ -19,12 +19,12 @@ size_t idiom_signal_trampoline(const struct arch *arch, struct bytes code);
 int32_t idiom_signal_slot(const struct arch *arch, unsigned number);
 
 /*
- * If `code` begins with a lazy PLT header's push and jump, how far above the stack pointer the CFA
- * is there; otherwise 0.
+ * Whether `code` begins with a part of a PLT that leaves by an indirect jump, and so gives no other
+ * sign of its frame. If so, the CFA is `height` above the stack pointer there.
  */
-int32_t idiom_plt_header(const struct arch *arch, struct bytes code);
+bool idiom_is_in_plt(const struct arch *arch, struct bytes code, int32_t *height);
 
-/* The register in which a stack probe is given the size of the frame. */
+/* The register in which a stack probe is given the size of the frame, or NO_REGISTER. */
 unsigned idiom_probe_register(const struct arch *arch);
 
 /* How clone and clone3 are called. The new thread comes back with zero in `result`. */

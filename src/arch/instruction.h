@@ -25,18 +25,31 @@ enum condition {
 	IF_EQUAL,
 	IF_NOT_EQUAL,
 	IF_ABOVE, /* As in the check of a jump table's bounds. */
+	IF_NOT_ABOVE,
+};
+
+/* What a return address is signed with. */
+enum signing {
+	SIGNING_NONE,
+	SIGNING_KEY_A,
+	SIGNING_KEY_B,
 };
 
 enum effect_kind {
-	EFFECT_SUM,	   /* to = from + amount; with no `from`, a constant */
-	EFFECT_ADD,	   /* to = to + from */
-	EFFECT_SUBTRACT,   /* to = to - from */
-	EFFECT_LOW_BYTE,   /* the lowest byte of to = amount */
-	EFFECT_ALIGN,	   /* to is rounded down */
-	EFFECT_LOAD,	   /* to = *(from + amount) */
-	EFFECT_LOAD_ENTRY, /* to = some entry, of `size` bytes, of a table at from + amount */
-	EFFECT_STORE,	   /* *(to + amount) = from, or with no `from`, `size` other bytes */
-	EFFECT_COMPARE,	   /* The condition now says how to and from compare. */
+	EFFECT_SUM,		 /* to = from + amount; with no `from`, a constant */
+	EFFECT_ADD,		 /* to = to + from */
+	EFFECT_SUBTRACT,	 /* to = to - from */
+	EFFECT_LOW_BYTE,	 /* the lowest byte of to = amount */
+	EFFECT_ALIGN,		 /* to is rounded down */
+	EFFECT_LOAD,		 /* to = *(from + amount) */
+	EFFECT_LOAD_ENTRY,	 /* to = some entry, of `size` bytes, of a table at from + amount */
+	EFFECT_STORE,		 /* *(to + amount) = from, or with no `from`, `size` other bytes */
+	EFFECT_COMPARE,		 /* The condition now says how to and from compare. */
+	EFFECT_LIMIT,		 /* The same for to and amount. */
+	EFFECT_HIGH_HALF,	 /* bits 16 to 31 of to = those of amount */
+	EFFECT_ADD_WORDS,	 /* to = to + 4 * from */
+	EFFECT_ADD_SIGNED_WORDS, /* The same, with a narrow from that is signed. */
+	EFFECT_SIGN,		 /* The return address now has the enum signing in amount. */
 };
 
 struct effect {

@@ -45,7 +45,8 @@ enum agreement rules_compare(const struct arch *arch, const struct rule *rule,
 		return RULES_ONE_IS_SILENT;
 	if (memcmp(&cfa, &wanted, sizeof cfa) != 0 ||
 	    (memcmp(&rule->ra, &reference->ra, sizeof rule->ra) != 0 &&
-	     !(rule->ra.kind == VALUE_LOAD && reference->ra.kind == VALUE_SUM)))
+	     !(rule->ra.kind == VALUE_LOAD &&
+	       (reference->ra.kind == VALUE_SUM || reference->ra.kind == VALUE_SAME))))
 		return RULES_CONTRADICT;
 	for (; registers; registers &= registers - 1) {
 		int number = __builtin_ctz(registers);

@@ -90,7 +90,8 @@ static bool look_ahead(struct walk *walk, enum rule_source source)
 	/* After a call that does not return comes some other code. */
 	if (!fetch(&block, pc, &next) || (next.is_padding && !walk_is_exact(walk)) ||
 	    !lookahead_find_rule(&code, pc, &rule) ||
-	    (!walk_is_exact(walk) && rule.cfa.offset % 16))
+	    (!walk_is_exact(walk) &&
+	     (NATIVE_HAS_LINK ? rule.ra.kind == VALUE_SAME : rule.cfa.offset % 16)))
 		return false;
 	rule.source = source;
 	walk->value = rule_pack(&rule);

@@ -257,4 +257,3 @@ def test_refusals_name_the_cause_and_write_nothing(tmp_path: Path) -> None:
     assert "attach" in unspool("sframe", "generate", program, "-o", program, status=1).stderr
     assert program.read_bytes().startswith(b"\x7fELF")
     assert "No space" in unspool("sframe", "generate", program, "-o", "/dev/full", status=1).stderr
-    assert "only x86-64" in refusal(library("aarch64", "libc.so.6"), "--derive")

@@ -1,7 +1,7 @@
 /* x86-64 instructions, through Zydis. */
 #include <Zydis/Zydis.h>
 
-#include "arch/instruction.h"
+#include "arch/port.h"
 
 enum {
 	RBP = 6,
@@ -13,13 +13,13 @@ struct decoded {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
-static bool decode(const struct arch *arch, struct bytes code, struct decoded *decoded)
+static bool decode(struct bytes code, struct decoded *decoded)
 {
 	ZydisDecoderContext context;
 	ZydisDecoder decoder;
 
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	return arch == &arch_x86_64 && code.size &&
+	return code.size &&
 	       ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, &context, code.data, code.size,
 							  &decoded->zydis)) &&
 	       ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoder, &context, &decoded->zydis,
@@ -300,14 +300,13 @@ static bool decode_direct(struct bytes code, uint64_t address, struct instructio
 	return true;
 }
 
-bool instruction_decode(const struct arch *arch, struct bytes code, uint64_t address,
-			struct instruction *instruction)
+bool x86_64_decode(struct bytes code, uint64_t address, struct instruction *instruction)
 {
 	struct decoded decoded;
 
-	if (arch == &arch_x86_64 && decode_direct(code, address, instruction))
+	if (decode_direct(code, address, instruction))
 		return true;
-	if (!decode(arch, code, &decoded))
+	if (!decode(code, &decoded))
 		return false;
 	*instruction = (struct instruction){
 		.address = address,
@@ -340,8 +339,7 @@ bool instruction_decode(const struct arch *arch, struct bytes code, uint64_t add
 	return true;
 }
 
-bool instruction_format(const struct arch *arch, struct bytes code, uint64_t address, char *text,
-			size_t size)
+bool x86_64_format(struct bytes code, uint64_t address, char *text, size_t size)
 {
 	ZydisFormatter formatter;
 	struct decoded decoded;
@@ -350,7 +348,7 @@ bool instruction_format(const struct arch *arch, struct bytes code, uint64_t add
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
 				  (ZyanUPointer)ZYDIS_PADDING_DISABLED);
-	return decode(arch, code, &decoded) &&
+	return decode(code, &decoded) &&
 	       ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
 		       &formatter, &decoded.zydis, decoded.operands,
 		       decoded.zydis.operand_count_visible, text, size, address, NULL));

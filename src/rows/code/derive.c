@@ -218,8 +218,9 @@ struct error *code_derive_rows(const struct elf_file *elf, const struct row_set 
 	AUTO(tracer)
 	tracer = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
 
-	if (elf->arch != &arch_x86_64)
-		return error_with_code(ENOTSUP, "%s: only x86-64 code can be analysed", elf->name);
+	if (!elf->arch)
+		return error_with_code(ENOTSUP, "%s: only x86-64 and aarch64 code can be analysed",
+				       elf->name);
 	TRY(error_prefix(survey_init(&survey, elf, known), "%s", elf->name));
 	VECTOR_EACH(gap, &survey.gaps)
 		tracer.budget += STEPS_A_BYTE * (gap->end - gap->start);

@@ -83,7 +83,9 @@ static struct error *add_imports(const struct elf_file *elf, const struct elf_dy
 
 		reader_take(&reader, 8);
 		if (ELF64_R_TYPE(info) == R_X86_64_JUMP_SLOT ||
-		    ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT)
+		    ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT ||
+		    ELF64_R_TYPE(info) == R_AARCH64_JUMP_SLOT ||
+		    ELF64_R_TYPE(info) == R_AARCH64_GLOB_DAT)
 			TRY(check_import(elf, dynamic, ELF64_R_SYM(info), &fatal));
 		if (fatal)
 			TRY(map_put(addresses, slot, NULL));

@@ -62,6 +62,12 @@ static void drop_slots(struct frame *frame, unsigned base, int64_t low, int64_t 
 	frame->slot_count = kept;
 }
 
+/* The registers whose values at a function's entry its caller needs. */
+static uint32_t wanted_registers(const struct arch *arch)
+{
+	return arch->callee_saved | (uint32_t)arch->has_link << arch->ra_column;
+}
+
 static bool is_worth_keeping(const struct frame *frame, const struct arch *arch,
 			     struct symbol value)
 {
@@ -74,7 +80,7 @@ static bool is_worth_keeping(const struct frame *frame, const struct arch *arch,
 	if (value.base == arch->sp)
 		return frame->registers[arch->sp].base >= FIRST_ALIGNED_BASE &&
 		       value.offset >= -128;
-	return !value.offset && arch->callee_saved >> value.base & 1;
+	return !value.offset && wanted_registers(arch) >> value.base & 1;
 }
 
 bool frame_store(struct frame *frame, const struct arch *arch, struct symbol address,
@@ -96,7 +102,7 @@ static bool may_be_in_rule(const struct arch *arch, struct symbol value)
 	if (value.kind != SYMBOL_SUM)
 		return value.kind == SYMBOL_LOADED;
 	return value.base == arch->sp || value.base >= FIRST_ALIGNED_BASE ||
-	       arch->callee_saved >> value.base & 1;
+	       wanted_registers(arch) >> value.base & 1;
 }
 
 /* Gives whether a rule can have changed. */
@@ -139,7 +145,18 @@ static struct symbol sum_of(struct symbol a, struct symbol b)
 	return b.kind == SYMBOL_CONSTANT ? symbol_plus(a, b.offset) : unknown;
 }
 
-static struct symbol result_of(const struct frame *frame, const struct arch *arch,
+/* On arm64, they count from some instruction. */
+static struct symbol case_of(struct frame *frame, struct symbol origin, struct symbol entry,
+			     enum symbol_kind kind)
+{
+	if (origin.kind != SYMBOL_CONSTANT || entry.kind != SYMBOL_ENTRY)
+		return unknown;
+	frame->case_origin = origin.offset;
+	entry.kind = (uint16_t)kind;
+	return entry;
+}
+
+static struct symbol result_of(struct frame *frame, const struct arch *arch,
 			       const struct effect *effect, uint64_t address)
 {
 	struct symbol from = effect->from == NO_REGISTER
@@ -151,7 +168,19 @@ static struct symbol result_of(const struct frame *frame, const struct arch *arc
 	case EFFECT_SUM:
 		return from;
 	case EFFECT_ADD:
+		if (arch->has_link && from.kind == SYMBOL_ENTRY && from.base == 4)
+			return case_of(frame, frame->registers[effect->to], from,
+				       SYMBOL_CASE_BYTES);
 		return sum_of(frame->registers[effect->to], from);
+	case EFFECT_ADD_WORDS:
+		return case_of(frame, frame->registers[effect->to], from, SYMBOL_CASE_WORDS);
+	case EFFECT_ADD_SIGNED_WORDS:
+		return case_of(frame, frame->registers[effect->to], from, SYMBOL_CASE_SIGNED_WORDS);
+	case EFFECT_HIGH_HALF:
+		from = frame->registers[effect->to];
+		from.offset =
+			from.offset < 0 ? from.offset : (from.offset & 0xffff) | effect->amount;
+		return from.kind == SYMBOL_CONSTANT && from.offset >= 0 ? from : unknown;
 	case EFFECT_SUBTRACT:
 		/* A probe, such as Rust's, leaves its argument for the caller to subtract. */
 		if (frame->probed && effect->from == idiom_probe_register(arch))
@@ -175,6 +204,15 @@ static struct symbol result_of(const struct frame *frame, const struct arch *arc
 	}
 }
 
+static void sign(struct frame *frame, enum signing signing)
+{
+	if (!frame->is_lookahead)
+		frame->signing = (uint8_t)signing;
+	else if (!frame->knows_signing && signing == SIGNING_NONE)
+		frame->signing = SIGNING_KEY_A;
+	frame->knows_signing = true;
+}
+
 static bool run_effect(struct frame *frame, const struct arch *arch, const struct effect *effect,
 		       uint64_t address)
 {
@@ -182,6 +220,14 @@ static bool run_effect(struct frame *frame, const struct arch *arch, const struc
 		frame->compared[0] = effect->to;
 		frame->compared[1] = effect->from;
 		return false;
+	}
+	if (effect->kind == EFFECT_LIMIT) {
+		frame->limit = effect->amount < UINT16_MAX ? (uint16_t)effect->amount : 0;
+		return false;
+	}
+	if (effect->kind == EFFECT_SIGN) {
+		sign(frame, (enum signing)effect->amount);
+		return true;
 	}
 	if (effect->kind == EFFECT_STORE)
 		return frame_store(
@@ -223,10 +269,12 @@ bool frame_run(struct frame *frame, const struct arch *arch, const struct instru
 		changed |= run_effect(frame, arch, &instruction->effects[i], instruction->address);
 	frame->probed = 0;
 	if (instruction->flow == FLOW_CALL) {
+		unsigned probe = idiom_probe_register(arch);
 		struct symbol sp = frame->registers[arch->sp],
-			      size = frame->registers[idiom_probe_register(arch)];
+			      size = probe == NO_REGISTER ? unknown : frame->registers[probe];
 		uint8_t count = frame->slot_count;
 
+		frame->limit = frame->case_count = 0;
 		if (size.kind == SYMBOL_CONSTANT && size.offset >= SMALLEST_PROBED_FRAME)
 			frame->probed = size.offset;
 		clobbers |= ~(arch->callee_saved | 1U << arch->sp) &
@@ -246,6 +294,11 @@ bool frame_take_branch(struct frame *frame, const struct arch *arch,
 	bool is_equal = branch->condition == (is_taken ? IF_EQUAL : IF_NOT_EQUAL);
 	bool matters = frame->may_be_new_thread || frame_compares_sp(frame, arch);
 
+	frame->case_count =
+		frame->limit && branch->condition == (is_taken ? IF_NOT_ABOVE : IF_ABOVE)
+			? frame->limit + 1
+			: 0;
+	frame->limit = 0;
 	/* A loop that probes a large frame ends when the stack pointer reaches its goal. */
 	if (is_equal && frame_compares_sp(frame, arch)) {
 		struct symbol goal =
@@ -261,6 +314,19 @@ bool frame_take_branch(struct frame *frame, const struct arch *arch,
 	return matters;
 }
 
+static bool merge_cases(struct frame *frame, const struct frame *other)
+{
+	uint16_t count = frame->case_count;
+
+	if (frame->limit != other->limit)
+		frame->limit = 0;
+	if (frame->case_origin != other->case_origin)
+		frame->case_origin = 0;
+	if (count != other->case_count)
+		frame->case_count = 0;
+	return frame->case_count != count;
+}
+
 bool frame_merge(struct frame *frame, const struct frame *other)
 {
 	uint8_t kept = 0;
@@ -271,6 +337,11 @@ bool frame_merge(struct frame *frame, const struct frame *other)
 	frame->may_be_new_thread &= other->may_be_new_thread;
 	frame->compared[0] = frame->compared[1] = NO_REGISTER;
 	frame->probed = 0;
+	changed |= merge_cases(frame, other);
+	if (!frame->signing && other->signing) {
+		frame->signing = other->signing;
+		changed = true;
+	}
 	for (unsigned number = 0; number < SCRATCH_REGISTER; number++) {
 		if (frame->registers[number].kind &&
 		    !symbol_equals(frame->registers[number], other->registers[number])) {

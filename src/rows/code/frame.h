@@ -13,6 +13,10 @@ enum symbol_kind {
 	SYMBOL_LOADED,	 /* What the origin had in memory at base + offset. */
 	SYMBOL_CONSTANT, /* offset */
 	SYMBOL_ENTRY,	 /* From a table at `offset`, whose entries have `base` bytes. */
+	/* The frame's `case_origin`, plus such an entry: */
+	SYMBOL_CASE_BYTES,	  /* signed, */
+	SYMBOL_CASE_WORDS,	  /* unsigned and times 4, */
+	SYMBOL_CASE_SIGNED_WORDS, /* or signed and times 4. */
 };
 
 /* A base is a register's value at the origin or, from here on, a realigned stack pointer. */
@@ -35,6 +39,12 @@ struct frame {
 	struct frame_slot slots[FRAME_SLOTS]; /* Only of values that a rule might want. */
 	int32_t probed; /* Just after a call that may be a stack probe: the size that it was given.
 			 */
+	int32_t case_origin;
+	uint16_t limit;	     /* The constant last compared with, */
+	uint16_t case_count; /* and once a branch has left what is above it, one more. Or 0. */
+	uint8_t signing;     /* In a look ahead: the origin's, once `knows_signing`. */
+	bool knows_signing;
+	bool has_dynamic_stack; /* Somewhere in the function, the stack pointer is not known. */
 	uint8_t slot_count;
 	uint8_t compared[2];
 	bool is_outermost;
@@ -50,6 +60,11 @@ static inline bool symbol_equals(struct symbol a, struct symbol b)
 static inline struct symbol symbol_of_register(unsigned number)
 {
 	return (struct symbol){ SYMBOL_SUM, (uint16_t)number, 0 };
+}
+
+static inline bool symbol_is_case(struct symbol symbol)
+{
+	return symbol.kind >= SYMBOL_ENTRY;
 }
 
 struct symbol symbol_plus(struct symbol symbol, int64_t amount);

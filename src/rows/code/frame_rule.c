@@ -1,30 +1,38 @@
 #include "rows/code/frame_rule.h"
 
-enum {
-	CALL_PUSHES = 8
-};
-
 static struct symbol cfa_symbol(const struct arch *arch)
 {
-	return symbol_plus(symbol_of_register(arch->sp), CALL_PUSHES);
+	return symbol_plus(symbol_of_register(arch->sp), arch->call_pushes);
 }
 
 static struct symbol return_address_symbol(const struct arch *arch)
 {
-	return (struct symbol){ SYMBOL_LOADED, arch->sp, 0 };
+	return arch->has_link ? symbol_of_register(arch->ra_column)
+			      : (struct symbol){ SYMBOL_LOADED, arch->sp, 0 };
 }
 
 struct rule rule_at_entry(const struct arch *arch)
 {
-	return (struct rule){ .cfa = { CFA_SUM, arch->sp, .offset = CALL_PUSHES },
-			      .ra = { VALUE_LOAD, RULE_BASE_CFA, .offset = -CALL_PUSHES },
-			      .source = SOURCE_CODE };
+	struct rule rule = { .cfa = { CFA_SUM, arch->sp, .offset = arch->call_pushes },
+			     .source = SOURCE_CODE };
+
+	if (!arch->has_link)
+		rule.ra = (struct value_rule){ VALUE_LOAD, RULE_BASE_CFA,
+					       .offset = -arch->call_pushes };
+	return rule;
+}
+
+uint32_t rule_flags_of_signing(enum signing signing)
+{
+	return (signing ? RULE_RA_SIGNED : 0) | (signing == SIGNING_KEY_B ? RULE_KEY_B : 0);
 }
 
 void frame_at_entry(struct frame *frame, const struct arch *arch)
 {
 	frame_at_origin(frame, arch);
-	frame_store(frame, arch, symbol_of_register(arch->sp), return_address_symbol(arch), 8);
+	if (!arch->has_link)
+		frame_store(frame, arch, symbol_of_register(arch->sp), return_address_symbol(arch),
+			    8);
 }
 
 static void place(struct frame *frame, const struct arch *arch, const struct value_rule *rule,
@@ -50,6 +58,11 @@ bool frame_of_rule(struct frame *frame, const struct arch *arch, const struct ru
 		if (rule->registers[number].kind != VALUE_SAME ||
 		    !(arch->callee_saved >> number & 1))
 			frame->registers[number] = (struct symbol){ 0 };
+	if (arch->has_link && rule->ra.kind == VALUE_SAME)
+		frame->registers[arch->ra_column] = return_address_symbol(arch);
+	if (rule->flags & RULE_RA_SIGNED)
+		frame->signing = rule->flags & RULE_KEY_B ? SIGNING_KEY_B : SIGNING_KEY_A;
+	frame->has_dynamic_stack = rule->cfa.base == arch->fp;
 	place(frame, arch, &rule->ra, return_address_symbol(arch));
 	for (unsigned number = 0; number < arch->register_count; number++)
 		place(frame, arch, &rule->registers[number], symbol_of_register(number));
@@ -64,8 +77,21 @@ static bool is_from_entry(const struct arch *arch, struct symbol symbol)
 
 bool frame_height(const struct frame *frame, const struct arch *arch, int64_t *height)
 {
-	*height = CALL_PUSHES - (int64_t)frame->registers[arch->sp].offset;
+	*height = arch->call_pushes - (int64_t)frame->registers[arch->sp].offset;
 	return is_from_entry(arch, frame->registers[arch->sp]);
+}
+
+bool frame_has_link(const struct frame *frame, const struct arch *arch)
+{
+	return symbol_equals(frame->registers[arch->ra_column], return_address_symbol(arch));
+}
+
+bool frame_has_saved_link(const struct frame *frame, const struct arch *arch)
+{
+	for (unsigned i = 0; i < frame->slot_count; i++)
+		if (symbol_equals(frame->slots[i].value, return_address_symbol(arch)))
+			return true;
+	return false;
 }
 
 bool frame_contradicts(const struct frame *frame, const struct arch *arch, const struct rule *rule)
@@ -76,12 +102,15 @@ bool frame_contradicts(const struct frame *frame, const struct arch *arch, const
 	    rule->cfa.base >= arch->register_count || rule->ra.kind == VALUE_UNDEFINED ||
 	    frame->is_outermost)
 		return false;
+	if (arch->has_link && rule->ra.kind == VALUE_SAME && !frame_has_link(frame, arch) &&
+	    frame_has_saved_link(frame, arch))
+		return true;
 	base = frame->registers[rule->cfa.base];
 	if (is_from_entry(arch, base))
-		return base.offset + rule->cfa.offset != CALL_PUSHES;
+		return base.offset + rule->cfa.offset != arch->call_pushes;
 	/* A frame of unknown size is still not empty. */
-	return rule->cfa.base == arch->sp && rule->cfa.offset == CALL_PUSHES &&
-	       frame->slot_count > 1;
+	return rule->cfa.base == arch->sp && rule->cfa.offset == arch->call_pushes &&
+	       frame->slot_count > !arch->has_link;
 }
 
 /* Gives an address on a realigned stack as a register and an offset. */
@@ -111,7 +140,8 @@ static bool cfa_from_register(const struct frame *frame, const struct arch *arch
 		if (is_from_entry(arch, frame->registers[number])) {
 			*cfa = (struct cfa_rule){
 				CFA_SUM, number,
-				.offset = CALL_PUSHES - (int64_t)frame->registers[number].offset
+				.offset =
+					arch->call_pushes - (int64_t)frame->registers[number].offset
 			};
 			return true;
 		}
@@ -130,22 +160,24 @@ static bool cfa_from_memory(const struct frame *frame, const struct arch *arch,
 		if (is_from_entry(arch, slot->value) &&
 		    reach(frame, arch, slot->address, &base, &offset)) {
 			*cfa = (struct cfa_rule){ CFA_LOAD, base, .offset = offset,
-						  .addend = CALL_PUSHES - slot->value.offset };
+						  .addend =
+							  arch->call_pushes - slot->value.offset };
 			return true;
 		}
 	}
 	return false;
 }
 
-/* Where there is a choice, it is the one that compilers make. */
+/* Where there is a choice, it is the one that GCC makes. */
 static bool find_cfa(const struct frame *frame, const struct arch *arch, struct cfa_rule *cfa)
 {
 	struct symbol fp = frame->registers[arch->fp];
 	bool has_frame_pointer = is_from_entry(arch, fp) &&
 				 symbol_equals(frame_load(frame, fp), symbol_of_register(arch->fp));
+	bool prefers_fp = has_frame_pointer && (!arch->has_link || frame->has_dynamic_stack);
 
-	return cfa_from_register(frame, arch, 1U << (has_frame_pointer ? arch->fp : arch->sp),
-				 cfa) ||
+	return cfa_from_register(frame, arch, 1U << (prefers_fp ? arch->fp : arch->sp), cfa) ||
+	       (has_frame_pointer && cfa_from_register(frame, arch, 1U << arch->fp, cfa)) ||
 	       cfa_from_register(frame, arch, arch->callee_saved, cfa) ||
 	       cfa_from_memory(frame, arch, cfa) || cfa_from_register(frame, arch, UINT32_MAX, cfa);
 }
@@ -160,7 +192,7 @@ static struct value_rule find_value(const struct frame *frame, const struct arch
 		if (!symbol_equals(slot->value, value))
 			continue;
 		if (is_from_entry(arch, slot->address)
-			    ? !__builtin_sub_overflow(slot->address.offset, CALL_PUSHES,
+			    ? !__builtin_sub_overflow(slot->address.offset, arch->call_pushes,
 						      &rule.offset)
 			    : reach(frame, arch, slot->address, &rule.base, &rule.offset))
 			return rule;
@@ -187,7 +219,8 @@ void frame_to_rule(const struct frame *frame, const struct arch *arch, struct ru
 		return;
 	}
 	rule->ra = ra;
-	rule->flags = frame->may_be_new_thread ? RULE_NEW_THREAD : 0;
+	rule->flags = (frame->may_be_new_thread ? RULE_NEW_THREAD : 0) |
+		      rule_flags_of_signing(frame->signing);
 	for (uint32_t left = arch->callee_saved; left; left &= left - 1) {
 		unsigned number = (unsigned)__builtin_ctz(left);
 

@@ -95,7 +95,8 @@ static bool conclude(const struct path *path, const struct arch *arch, const str
 {
 	struct symbol cfa;
 
-	if (there->cfa.kind != CFA_SUM || there->cfa.scale || there->flags ||
+	if (there->cfa.kind != CFA_SUM || there->cfa.scale ||
+	    there->flags & ~(uint32_t)(RULE_RA_SIGNED | RULE_KEY_B) ||
 	    there->cfa.base >= arch->register_count)
 		return false;
 	cfa = symbol_plus(path->frame.registers[there->cfa.base], there->cfa.offset);
@@ -108,12 +109,17 @@ static bool conclude(const struct path *path, const struct arch *arch, const str
 		return false;
 	*rule = (struct rule){ .cfa = { CFA_SUM, (uint8_t)cfa.base, .offset = cfa.offset },
 			       .ra = trace_back(&path->frame, arch, cfa, &there->ra,
-						RULE_REGISTERS),
+						arch->has_link ? arch->ra_column : RULE_REGISTERS),
+			       .flags = path->frame.knows_signing
+						? rule_flags_of_signing(path->frame.signing)
+						: there->flags,
 			       .source = SOURCE_CODE };
 	for (unsigned number = 0; number < arch->register_count; number++)
 		if (arch->callee_saved >> number & 1)
 			rule->registers[number] = trace_back(&path->frame, arch, cfa,
 							     &there->registers[number], number);
+	if (arch->has_link && rule->ra.kind == VALUE_SAME)
+		return true;
 	return rule->ra.kind == VALUE_LOAD && rule->ra.base == RULE_BASE_CFA;
 }
 
@@ -122,9 +128,13 @@ static void cross_call(struct search *search, struct path *path, const struct in
 	const struct lookahead_code *code = search->code;
 	struct instruction next;
 
-	/* Padding after a call most often means that its function ends there. */
+	/*
+	 * Padding after a call most often means that its function ends there. With a link register,
+	 * to run on is safe: the next function would find no return address in it.
+	 */
 	if ((code->never_returns && code->never_returns(code->context, call)) ||
-	    !code->fetch(code->context, instruction_end(call), &next) || next.is_padding)
+	    !code->fetch(code->context, instruction_end(call), &next) ||
+	    (next.is_padding && !code->arch->has_link))
 		return;
 	path->doubts++;
 	if (!path->calls++)

@@ -87,20 +87,71 @@ static struct error *read_symbols(struct survey *survey)
 	return NULL;
 }
 
+/* On arm64 an address is named in two steps: adrp, and then an addition or a load. */
+struct pages {
+	uint64_t in[SCRATCH_REGISTER +
+		    1]; /* By register: a page, or the slot that it was loaded from. */
+	uint64_t is_page, is_slot;
+};
+
+/* Call it for each instruction in turn. It fills in `data`. */
+static void join_address(struct pages *pages, struct instruction *instruction)
+{
+	for (unsigned i = 0; i < instruction->effect_count; i++) {
+		const struct effect *effect = &instruction->effects[i];
+		uint64_t from = effect->from == NO_REGISTER ? 0 : UINT64_C(1) << effect->from;
+		uint64_t to = UINT64_C(1) << effect->to;
+		bool is_paged = pages->is_page & from &&
+				(effect->kind == EFFECT_SUM || effect->kind == EFFECT_LOAD);
+
+		if (effect->kind == EFFECT_STORE)
+			continue;
+		if (is_paged || (instruction->is_indirect && pages->is_slot & from))
+			instruction->data = pages->in[effect->from] + (uint64_t)effect->amount;
+		pages->is_page &= ~to;
+		pages->is_slot &= ~to;
+		if (instruction->is_relative && !instruction->data) {
+			pages->in[effect->to] = (uint64_t)effect->amount;
+			pages->is_page |= to;
+		} else if (is_paged && effect->kind == EFFECT_LOAD) {
+			pages->in[effect->to] = instruction->data;
+			pages->is_slot |= to;
+		}
+	}
+	pages->is_page &= ~(uint64_t)instruction->clobbers;
+	pages->is_slot &= ~(uint64_t)instruction->clobbers;
+	if (!instruction_falls_through(instruction))
+		pages->is_page = pages->is_slot = 0;
+}
+
+static bool fetch_joined(struct survey *survey, struct pages *pages, uint64_t address,
+			 struct instruction *instruction)
+{
+	if (!text_fetch(&survey->text, address, instruction))
+		return false;
+	if (survey->text.elf->arch == &arch_arm64)
+		join_address(pages, instruction);
+	return true;
+}
+
 static bool is_fatal(struct survey *survey, const struct instruction *transfer)
 {
 	struct instruction stub = *transfer;
 
 	if (!transfer->is_indirect) {
+		int longest = survey->text.elf->arch == &arch_arm64 ? 5 : 2;
+		struct pages pages;
+
+		pages.is_page = pages.is_slot = 0;
 		if (transfer->target && map_find(&survey->fatal, transfer->target))
 			return true;
 		/* A PLT stub in a gap is read with the rest. This is for one that has CFI. */
 		if (transfer->flow == FLOW_RETURN || !survey->fatal.count ||
 		    text_marks(&survey->text, transfer->target) & MARK_OPEN ||
-		    !text_fetch(&survey->text, transfer->target, &stub))
+		    !fetch_joined(survey, &pages, transfer->target, &stub))
 			return false;
-		for (int i = 0; i < 2 && stub.flow == FLOW_NEXT; i++)
-			if (!text_fetch(&survey->text, instruction_end(&stub), &stub))
+		for (int i = 0; i < longest && stub.flow == FLOW_NEXT; i++)
+			if (!fetch_joined(survey, &pages, instruction_end(&stub), &stub))
 				return false;
 	}
 	return stub.is_indirect && map_find(&survey->fatal, stub.data);
@@ -159,9 +210,10 @@ static bool is_zero_fill(struct survey *survey, const struct instruction *instru
 static struct error *sweep(struct survey *survey, struct gap gap, struct transfers *transfers)
 {
 	struct instruction instruction;
+	struct pages pages = { 0 };
 
 	for (uint64_t at = gap.start, previous = at; at < gap.end;) {
-		if (!text_fetch(&survey->text, at, &instruction) ||
+		if (!fetch_joined(survey, &pages, at, &instruction) ||
 		    overlaps_entry(survey, &instruction) || is_zero_fill(survey, &instruction)) {
 			at++;
 			continue;

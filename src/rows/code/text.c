@@ -13,7 +13,7 @@ enum {
 	LONGEST_PADDING = 256
 };
 
-/* Decoding is slow, and most instructions have the very bytes of an earlier one. */
+/* Decoding x86-64 is slow, and most instructions have the very bytes of an earlier one. */
 struct text_cache {
 	struct seen {
 		uint64_t bytes[2];
@@ -162,7 +162,7 @@ static bool decode(struct text *text, uint64_t address, struct instruction *inst
 	struct seen *seen;
 	uint8_t *length;
 
-	if (code.size < sizeof bytes)
+	if (code.size < sizeof bytes || text->elf->arch != &arch_x86_64)
 		return instruction_decode(text->elf->arch, code, address, instruction);
 	memcpy(bytes, code.data, sizeof bytes);
 	length = &text->cache->likely_lengths[top_bits(bytes[0] & 0xffffff, HINT_BITS)];

@@ -35,7 +35,7 @@ struct run {
 	bool must_restart;    /* A call was found not to return. */
 	bool is_inconsistent; /* Paths disagree, or a return is not from the top of the frame. */
 	bool is_implausible;  /* It would be odd for a function that starts here. */
-	bool has_dispatcher;
+	bool has_dispatcher, has_dynamic_stack;
 	uint32_t last_rule; /* That add_rows() used. The next is often the same. */
 	size_t dispatch_count;
 	uint64_t dispatch_rule;
@@ -76,7 +76,9 @@ static bool known_rule(void *context, uint64_t address, struct rule *rule)
 	const struct map_entry *block =
 		marks & MARK_DONE ? map_find(&tracer->rule_at, address) : NULL;
 	const struct row *row = marks & MARK_OPEN ? NULL : row_set_find(survey->known, address);
-	int32_t in_plt = idiom_plt_header(arch, text_bytes(&survey->text, address, LONGEST_IDIOM));
+	int32_t height;
+	bool in_plt =
+		idiom_is_in_plt(arch, text_bytes(&survey->text, address, LONGEST_IDIOM), &height);
 
 	if (block || row) {
 		*rule = block ? *row_set_rule(tracer->rows, (uint32_t)block->number)
@@ -87,7 +89,7 @@ static bool known_rule(void *context, uint64_t address, struct rule *rule)
 						       .offset = rule->cfa.offset };
 	} else if (in_plt || marks & MARK_ENTRY) {
 		*rule = rule_at_entry(arch);
-		rule->cfa.offset = in_plt ?: rule->cfa.offset;
+		rule->cfa.offset = in_plt ? height : rule->cfa.offset;
 	}
 	return block || row || in_plt || marks & MARK_ENTRY;
 }
@@ -126,6 +128,7 @@ static struct error *leave(struct run *run, uint64_t address, const struct frame
 
 static bool heights_differ(const struct run *run, const struct frame *a, const struct frame *b)
 {
+	struct frame dynamic;
 	struct rule rule;
 	int64_t first, second;
 
@@ -133,7 +136,9 @@ static bool heights_differ(const struct run *run, const struct frame *a, const s
 	    first == second)
 		return false;
 	/* With a frame pointer, they may. */
-	frame_to_rule(a, run->arch, &rule);
+	dynamic = *a;
+	dynamic.has_dynamic_stack = true;
+	frame_to_rule(&dynamic, run->arch, &rule);
 	return rule.cfa.base == run->arch->sp || frame_contradicts(b, run->arch, &rule) ||
 	       !symbol_equals(a->registers[rule.cfa.base], b->registers[rule.cfa.base]);
 }
@@ -188,13 +193,36 @@ static bool is_another_frame(struct run *run, uint64_t address, const struct fra
 	       frame_contradicts(frame, run->arch, &there);
 }
 
-/* A table's length is in no one place. It ends at the next data, or at what is not a target. */
+static uint64_t read_case(struct reader *reader, struct symbol table, const struct frame *frame)
+{
+	uint64_t entry = (uint64_t)reader_signed(reader, table.base);
+	uint64_t origin = (uint64_t)frame->case_origin;
+
+	switch (table.kind) {
+	case SYMBOL_CASE_BYTES:
+		return origin + entry;
+	case SYMBOL_CASE_WORDS:
+		return origin + 4 * (entry & UINT64_MAX >> (64 - 8 * table.base));
+	case SYMBOL_CASE_SIGNED_WORDS:
+		return origin + 4 * entry;
+	default:
+		return entry + (table.base == 4 ? (uint64_t)(int64_t)table.offset : 0);
+	}
+}
+
+/*
+ * A table's length is in no one place. It ends where its index was checked to, at the next data, or
+ * at what is not a target. On arm64 any entry gives an instruction, so that last takes a look
+ * ahead.
+ */
 static struct error *follow_table(struct run *run, struct symbol table, const struct frame *frame,
 				  bool *is_found)
 {
 	uint64_t start = (uint64_t)(int64_t)table.offset, size = table.base;
+	uint64_t end = start + size * (frame->case_count ?: MOST_TABLE_ENTRIES);
+	bool is_doubtful = size == 8 || (run->arch->has_link && !frame->case_count);
 
-	for (uint64_t at = start; at - start < MOST_TABLE_ENTRIES * size;) {
+	for (uint64_t at = start; at < end;) {
 		AUTO(elf_data) chunk = { 0 };
 		struct reader reader;
 
@@ -202,13 +230,12 @@ static struct error *follow_table(struct run *run, struct symbol table, const st
 		if (chunk.size < size)
 			return NULL;
 		for (reader = reader_of(elf_data_bytes(&chunk), "table");
-		     reader_left(&reader) >= size; at += size) {
-			uint64_t target =
-				(uint64_t)reader_signed(&reader, size) + (size == 4 ? start : 0);
+		     at < end && reader_left(&reader) >= size; at += size) {
+			uint64_t target = read_case(&reader, table, frame);
 
 			if ((at != start && map_find(&run->tracer->survey->data, at)) ||
 			    !(text_marks(run->text, target) & MARK_START) || !run->tracer->budget ||
-			    (size == 8 && !map_find(&run->tracer->block_at, target) &&
+			    (is_doubtful && !map_find(&run->tracer->block_at, target) &&
 			     is_another_frame(run, target, frame)))
 				return NULL;
 			run->tracer->budget--;
@@ -231,10 +258,12 @@ static bool is_at_top(const struct run *run, const struct frame *frame)
 
 static struct error *follow_indirect_jump(struct run *run, const struct frame *frame)
 {
+	struct symbol where = frame->registers[SCRATCH_REGISTER];
 	bool is_found = false;
 
-	if (frame->registers[SCRATCH_REGISTER].kind == SYMBOL_ENTRY)
-		TRY(follow_table(run, frame->registers[SCRATCH_REGISTER], frame, &is_found));
+	if (symbol_is_case(where) &&
+	    (where.kind == SYMBOL_ENTRY ? where.base >= 4 : frame->case_origin))
+		TRY(follow_table(run, where, frame, &is_found));
 	run->has_dispatcher |= !is_found && !is_at_top(run, frame);
 	return NULL;
 }
@@ -270,6 +299,27 @@ static bool is_prologue(struct run *run, uint64_t address, bool is_after_padding
 	return false;
 }
 
+/* Whether the code at `address` relies on the link register, which a call would have changed. */
+static bool needs_link(struct run *run, uint64_t address)
+{
+	struct instruction instruction;
+	struct frame frame;
+
+	frame_at_entry(&frame, run->arch);
+	for (int i = 0; i < LONGEST_PROLOGUE && fetch(run->tracer, address, &instruction); i++) {
+		frame_run(&frame, run->arch, &instruction);
+		if (!frame_has_link(&frame, run->arch))
+			return false;
+		if (instruction.flow == FLOW_RETURN || frame_has_saved_link(&frame, run->arch))
+			return true;
+		address = instruction_falls_through(&instruction) ? instruction_end(&instruction)
+								  : instruction.target;
+		if (instruction.flow == FLOW_JUMP && text_marks(run->text, address) & MARK_ENTRY)
+			return true;
+	}
+	return false;
+}
+
 /* Whether what follows a call is code of another frame. */
 static bool call_stops(struct run *run, const struct instruction *call, const struct frame *frame)
 {
@@ -281,7 +331,12 @@ static bool call_stops(struct run *run, const struct instruction *call, const st
 
 	if (text_marks(run->text, call->address) & MARK_STOPS)
 		return true;
-	seems_new = !(frame_height(frame, run->arch, &height) && height % CALL_ALIGNMENT) &&
+	if (run->arch->has_link && needs_link(run, next)) {
+		text_mark(run->text, call->address, 1, MARK_STOPS);
+		return true;
+	}
+	seems_new = !run->arch->has_link &&
+		    !(frame_height(frame, run->arch, &height) && height % CALL_ALIGNMENT) &&
 		    is_prologue(run, next, is_padded);
 	if (!seems_new && !run->doubts_every_call && !is_padded &&
 	    !(marks & (MARK_NAMED | MARK_DONE)))
@@ -304,7 +359,8 @@ static struct error *follow_branch(struct run *run, const struct instruction *br
 	    branch->target - branch->address + NEARBY > 2 * (uint64_t)NEARBY &&
 	    is_another_frame(run, branch->target, frame))
 		return NULL;
-	if (!frame->may_be_new_thread && !frame_compares_sp(frame, run->arch))
+	if (!frame->limit && !frame->case_count && !frame->may_be_new_thread &&
+	    !frame_compares_sp(frame, run->arch))
 		return arrive(run, branch->target, frame, 0);
 	taken = *frame;
 	frame_take_branch(&taken, run->arch, branch, true);
@@ -322,13 +378,17 @@ static bool ends_block(const struct run *run, uint64_t address)
 static void check_height(struct run *run, const struct instruction *instruction,
 			 const struct frame *frame)
 {
-	int64_t height;
+	int64_t height, empty = run->arch->call_pushes;
 
 	if (instruction->flow == FLOW_RETURN && !is_at_top(run, frame))
 		run->is_inconsistent = true;
-	if (frame_height(frame, run->arch, &height) &&
-	    (height < 8 || (instruction->flow == FLOW_STOP && height == 8) ||
-	     (instruction->flow == FLOW_CALL && height % CALL_ALIGNMENT)))
+	if (instruction->flow == FLOW_CALL && run->arch->has_link &&
+	    !frame_has_saved_link(frame, run->arch))
+		run->is_implausible = true;
+	if (!frame_height(frame, run->arch, &height))
+		run->has_dynamic_stack |= instruction->flow == FLOW_CALL;
+	else if (height < empty || (instruction->flow == FLOW_STOP && height == empty) ||
+		 (instruction->flow == FLOW_CALL && height % CALL_ALIGNMENT))
 		run->is_implausible = true;
 }
 
@@ -368,6 +428,7 @@ static struct error *attempt(struct run *run, uint64_t address, const struct fra
 	map_deinit(&tracer->block_at);
 	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher =
 		false;
+	run->has_dynamic_stack = false;
 	TRY(arrive(run, address, frame, 0));
 	while (!run->must_restart && tracer->blocks.count <= MOST_BLOCKS &&
 	       run->queue.count + run->queue_after_calls.count) {
@@ -393,6 +454,7 @@ static struct error *add_rows(struct run *run, struct row_set *rows, struct trac
 	struct rule rule;
 	uint32_t number = run->last_rule;
 
+	block->frame.has_dynamic_stack |= run->has_dynamic_stack;
 	while (text_fetch(run->text, address, &instruction)) {
 		bool is_last = !instruction_falls_through(&instruction) ||
 			       text_marks(run->text, address) & MARK_STOPS;

@@ -54,16 +54,11 @@ struct error *sframe_plan_keeping_rows(const struct elf_file *elf,
 				       struct row_set *eh_frame)
 {
 	AUTO(row_set) rows = { .arch = elf->arch };
-	bool could_derive = elf->arch == &arch_x86_64;
 
 	if (!elf->arch)
 		return error_with_code(ENOTSUP, "SFrame is written only for x86-64 and aarch64");
 	if (elf->type != ET_EXEC && elf->type != ET_DYN)
 		return error_with_code(ENOTSUP, "not an executable or a shared library");
-	if (options->derive && !could_derive)
-		return error_with_code(ENOTSUP,
-				       "--derive reads only x86-64 machine code, and this is %s",
-				       elf->arch->name);
 	eh_frame->arch = elf->arch;
 	TRY(cfi_read_eh_frame(elf, eh_frame, warnings));
 	TRY(row_set_fill_gaps(&rows, eh_frame));
@@ -76,8 +71,8 @@ struct error *sframe_plan_keeping_rows(const struct elf_file *elf,
 				       sframe_omission_text(plan->report.gaps.items[0].reason));
 	if (options->derive)
 		return error_with_code(ENODATA, "no unwind data, and no code to derive it from");
-	return error_with_code(ENODATA, "no unwind data in .eh_frame or .debug_frame%s",
-			       could_derive ? "; --derive makes it from the machine code" : "");
+	return error_with_code(ENODATA, "no unwind data in .eh_frame or .debug_frame; "
+					"--derive makes it from the machine code");
 }
 
 struct error *sframe_plan_file(const struct elf_file *elf, const struct sframe_options *options,
