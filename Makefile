@@ -3,7 +3,10 @@
 # Debian keeps bpftool in /usr/sbin, which an ordinary user's PATH lacks.
 export PATH := $(PATH):/usr/sbin
 MAKEFLAGS += --no-print-directory
+PREFIX ?= /usr/local
+CROSS = $(if $(filter arm64,$(ARCH)),-arm64)
 
+.PHONY: install uninstall static deb test-packages
 .PHONY: all setup demo test bench lint format clean help
 
 all: ## Build build/unspool
@@ -17,9 +20,27 @@ demo: ## Set up, build, and draw a flame graph of sqlite3
 	@scripts/build build
 	@scripts/demo
 
+install: ## Build, and install under PREFIX (/usr/local), staged in DESTDIR if that is set
+	@scripts/install '$(PREFIX)' '$(DESTDIR)'
+
+uninstall: ## Remove what `make install` put there; takes the same PREFIX and DESTDIR
+	@scripts/install --undo '$(PREFIX)' '$(DESTDIR)'
+
+deb: ## Set up, and build Debian packages in build-deb/
+	@scripts/setup build deb
+	@scripts/deb build-deb
+
+static: ## Set up, and build one file to copy: build/unspool-static; also with ARCH=arm64
+	@scripts/setup build static $(if $(CROSS),arm64)
+	@scripts/build build$(CROSS) unspool-static
+
 test: ## Set up and run the tests; a subset with T='unit', T='e2e' or T='NAME...'
-	@scripts/setup build test guest arm64
+	@scripts/setup build test static deb guest arm64
 	@tests/run $(T)
+
+test-packages: ## As root, try each way of installing in a fresh Debian root
+	@scripts/setup packages guest
+	@tests/packages/run
 
 bench: ## Set up and measure against perf and readelf; B='...' goes to bench/run
 	@scripts/setup build bench
@@ -35,7 +56,7 @@ format: ## Format the C sources in place
 	@scripts/lint --format $(F)
 
 clean: ## Remove what was built
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize build-arm64 build-deb build-packages
 
 help: ## Show this list
-	@awk -F ':.*## ' 'NF > 1 && /^[a-z]/ { printf "%-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' 'NF > 1 && /^[a-z]/ { printf "%-14s %s\n", $$1, $$2 }' Makefile

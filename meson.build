@@ -14,4 +14,9 @@ if cli_sources.length() > 0
   unspool = executable('unspool', cli_sources, c_args: strict, dependencies: core_dependency,
     install: true)
   subdir('manual')
+  subdir('packaging')
+  executable('unspool-static', static_variants, static_zydis, core_is_built,
+    c_args: [strict, '-DUNSPOOL_STATIC'], dependencies: static_parts,
+    link_args: static_link_arguments, build_by_default: get_option('static'),
+    install: get_option('static'))
 endif

@@ -93,6 +93,17 @@ static unsigned try_image(struct image_set *images, struct image *image)
 	return runtimes;
 }
 
+#ifdef UNSPOOL_STATIC
+/* With no libraries of our own to go by, the loader's cache says where the C library is. */
+static char *own_library(const char *name)
+{
+	AUTO(path_list) found = { 0 };
+
+	if (!strcmp(name, LIBC) || !strcmp(name, NATIVE_LOADER))
+		error_destroy(libraries_named(-1, name, &found));
+	return found.paths.count ? realpath(found.paths.items[0], NULL) : NULL;
+}
+#else
 struct own_library {
 	const char *name, *path;
 };
@@ -108,13 +119,14 @@ static int match_library(struct dl_phdr_info *library, size_t size, void *contex
 }
 
 /* Where unspool's own copy of a library is, or NULL. */
-static const char *own_library(const char *name)
+static char *own_library(const char *name)
 {
 	struct own_library own = { name, NULL };
 
 	dl_iterate_phdr(match_library, &own);
-	return own.path;
+	return own.path ? realpath(own.path, NULL) : NULL;
 }
+#endif
 
 static int directory_length(const char *path)
 {
@@ -124,7 +136,8 @@ static int directory_length(const char *path)
 /* A launcher's runtime is the first library that it names, or the JVM that a JDK's tools open. */
 static char *find_launched_library(const struct elf_file *elf)
 {
-	const char *libc = own_library(LIBC) ?: "";
+	AUTO_FREE char *libc = NULL;
+	AUTO_FREE char *shared = NULL;
 	struct elf_dynamic dynamic = { 0 };
 	AUTO(elf_data) name = { 0 };
 	char places[3 * PATH_MAX];
@@ -138,7 +151,11 @@ static char *find_launched_library(const struct elf_file *elf)
 	error_destroy(elf_dynamic_read(elf, &dynamic));
 	if (dynamic.first_library)
 		error_destroy(elf_dynamic_name(elf, &dynamic, dynamic.first_library, &name));
-	if (!name.data || own_library((const char *)name.data))
+	if (!name.data)
+		return NULL;
+	shared = own_library((const char *)name.data);
+	libc = own_library(LIBC);
+	if (shared || !libc)
 		return NULL;
 	snprintf(places, sizeof places, "%.*s../lib:%.*s", directory_length(elf->name), elf->name,
 		 directory_length(libc), libc);
@@ -160,7 +177,7 @@ unsigned foresee_command(struct image_set *images, const char *command, bool is_
 		runtimes = try_image(images, open_image(images, library));
 	}
 	for (size_t i = 0; (runtimes || is_urgent) && i < ARRAY_COUNT(in_every_stack); i++) {
-		AUTO_FREE char *library = realpath(own_library(in_every_stack[i]) ?: "", NULL);
+		AUTO_FREE char *library = own_library(in_every_stack[i]);
 
 		build_table(images, open_image(images, library));
 	}

@@ -82,6 +82,10 @@ static int run(int argc, char **argv)
 	}
 	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
 		puts("unspool " UNSPOOL_VERSION);
+#ifdef UNSPOOL_STATIC
+		puts("static build, without debuginfod (libdebuginfod) and `agent --push` "
+		     "(libcurl)");
+#endif
 		return EXIT_SUCCESS;
 	}
 	return run_subcommand(argc - 1, argv + 1);

@@ -46,16 +46,36 @@ bool is_proc_ours(void)
 	return ids[strcspn(ids, "\t\n")] == '\n';
 }
 
+/* Makes the mount point if the root lacks even that. */
+static bool mount_afresh(const char *type, const char *path, unsigned long flags)
+{
+	if (access(path, F_OK) && mkdir(path, 0555))
+		return false;
+	return !mount(type, path, type, flags | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+}
+
 struct error *use_own_proc(void)
 {
-	const char *below = access("/proc/sys", F_OK) ? "/" : "/proc";
+	bool is_missing = access("/proc/sys", F_OK) != 0;
 
 	if (is_proc_ours())
 		return NULL;
 	/* A mount on top of a shared one would appear in the namespace that we have left. */
-	if (!unshare(CLONE_NEWNS) && !mount(NULL, below, NULL, MS_REC | MS_SLAVE, NULL) &&
-	    !mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+	if (!unshare(CLONE_NEWNS) &&
+	    !mount(NULL, is_missing ? "/" : "/proc", NULL, MS_REC | MS_SLAVE, NULL) &&
+	    mount_afresh("proc", "/proc", 0)) {
+		/* It holds the kernel's BTF. Without it the user engine still works. */
+		if (is_missing && access("/sys/kernel", F_OK))
+			mount_afresh("sysfs", "/sys", MS_RDONLY);
 		return NULL;
+	}
+	if (is_missing)
+		return error_with_code(
+			errno,
+			"/proc is not mounted, and unspool cannot mount its own (%s); "
+			"mount /proc and /sys",
+			errno == EINVAL ? "the root directory is not a mount point"
+					: strerror(errno));
 	return error_with_code(errno,
 			       "/proc is not that of this PID namespace, and unspool cannot mount "
 			       "its own (%s); start it with `unshare --mount-proc unspool ...` as "

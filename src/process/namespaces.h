@@ -14,6 +14,6 @@ bool is_proc_ours(void);
 /*
  * Makes sure that /proc numbers tasks as perf and kill() do for us. Where it belongs to another PID
  * namespace, the caller moves to a mount namespace of its own and mounts ours there, so start any
- * command first.
+ * command first. A root with no /proc gets one in the same way, and a /sys if it lacks that too.
  */
 MUST_CHECK struct error *use_own_proc(void);

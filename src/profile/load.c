@@ -1,13 +1,13 @@
 #include "profile/load.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "profile/folded_read.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
+#include "profile/wide.h"
 
 struct signature {
 	const char *start;
@@ -72,22 +72,17 @@ static bool is_text(struct bytes file)
 
 static struct error *parse_wide(struct bytes file, const char *encoding, struct profile **profile)
 {
-	size_t left = file.size, room = file.size / 2 * 3 + 1;
-	AUTO_FREE char *text = malloc(room);
-	char *from = (char *)file.data, *to = text;
-	iconv_t converter;
+	AUTO_FREE uint8_t *text = malloc(file.size / 2 * 3 + 1);
+	size_t size, used;
 
 	if (!text)
 		return error_no_memory();
-	converter = iconv_open("UTF-8", encoding);
-	if ((intptr_t)converter == -1)
-		return error_errno(errno, "cannot convert from %s", encoding);
-	iconv(converter, &from, &left, &to, &room);
-	iconv_close(converter);
-	if (left)
+	used = wide_to_utf8(file, strstr(encoding, "32") ? 4 : 2, strstr(encoding, "BE"), text,
+			    &size);
+	if (used < file.size)
 		return error_new("its %s text is damaged or cut short at offset %zu", encoding,
-				 file.size - left);
-	return folded_parse((struct bytes){ (const uint8_t *)text, (size_t)(to - text) }, profile);
+				 used);
+	return folded_parse((struct bytes){ text, size }, profile);
 }
 
 struct error *profile_read(FILE *stream, struct profile **profile)

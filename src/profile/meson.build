@@ -10,6 +10,7 @@ sources += files(
   'pprof_write.c',
   'profile.c',
   'timeline.c',
+  'wide.c',
 )
 sources += custom_target('pprof-messages', input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

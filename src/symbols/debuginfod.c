@@ -24,6 +24,14 @@ struct debuginfod {
 	bool has_warned;
 };
 
+#ifdef UNSPOOL_STATIC
+static struct error *load(struct debuginfod *server)
+{
+	(void)server;
+	return error_new("DEBUGINFOD_URLS is ignored: the static build has no debuginfod; name the "
+			 "profile later with a dynamic one");
+}
+#else
 #define LOOK_UP(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
 static int on_progress(debuginfod_client *client, long bytes, long total)
@@ -59,6 +67,7 @@ static struct error *load(struct debuginfod *server)
 	LOOK_UP(library, debuginfod_set_progressfn)(server->client, on_progress);
 	return NULL;
 }
+#endif
 
 struct error *debuginfod_create(debuginfod_progress *progress, const struct warnings *warnings,
 				struct debuginfod **server)

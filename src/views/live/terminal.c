@@ -4,6 +4,7 @@
 #include <curses.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <langinfo.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
@@ -76,6 +77,11 @@ static struct error *start_curses(void)
 		return error_errno(errno, "cannot open the terminal");
 	terminal.fd = fileno(terminal.out);
 	setlocale(LC_CTYPE, "");
+#ifdef UNSPOOL_STATIC
+	/* For any other encoding glibc loads a module, and with it the machine's own C library. */
+	if (strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
+		setlocale(LC_CTYPE, "C");
+#endif
 	terminal.screen = newterm(NULL, terminal.out, terminal.in);
 	if (!terminal.screen)
 		return error_new("the terminal type '%s' is unknown; try TERM=xterm", name);
