@@ -33,6 +33,7 @@ subdir('audit')
 subdir('verify')
 subdir('views')
 subdir('agent/push')
+subdir('agent')
 subdir('cli')
 
 core = static_library('unspool-core', sources, c_args: strict,

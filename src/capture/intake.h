@@ -12,6 +12,7 @@ struct intake {
 	struct walker *walker;
 	struct recorder_stats stats;
 	VECTOR(struct tracer *) tracers;
+	bool is_continuous; /* As in the recorder's options. */
 };
 
 static inline struct tracer *intake_tracer(const struct intake *intake, uint32_t number)

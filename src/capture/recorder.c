@@ -204,7 +204,9 @@ static struct error *set_up(struct recorder *recorder)
 	TRY(walker_create(&intake->walker));
 	TRY(collector_init(&intake->collector, options->warnings));
 	intake->collector.locations.symbols_only =
-		options->symbols_only || (options->is_live && !options->events.has_own_tracer);
+		options->symbols_only ||
+		(options->is_live && !options->is_continuous && !options->events.has_own_tracer);
+	intake->is_continuous = options->is_continuous;
 	intake->collector.locations.is_live = options->is_live;
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	if (options->command && recorder->engine->methods->prepare) {

@@ -53,8 +53,13 @@ struct recorder_options {
 	const uint32_t *cpus; /* Those to sample, or NULL for all. */
 	size_t cpu_count;
 	bool with_idle;
-	bool is_live;  /* recorder_profile() will be called again and again; it gives only symbols.
-			*/
+	bool is_live; /* recorder_profile() will be called again and again; it gives only symbols.
+		       */
+	/*
+	 * With `is_live`, and only for the CPU clock: it runs for weeks, so it trades delay for CPU
+	 * time. `symbols_only` is heeded.
+	 */
+	bool is_continuous;
 	bool timeline; /* Each sample keeps its time, so the profile grows with the samples. */
 	enum engine_kind engine;
 	uint32_t frequency;
@@ -109,10 +114,11 @@ MUST_CHECK struct error *recorder_start(struct recorder *recorder);
 
 /*
  * From its creation on, call recorder_work() whenever recorder_fd() is readable, and at least once
- * in each RECORDER_WORK_INTERVAL_MS.
+ * in each RECORDER_WORK_INTERVAL_MS, or the longer time if it is continuous.
  */
 enum {
-	RECORDER_WORK_INTERVAL_MS = 20
+	RECORDER_WORK_INTERVAL_MS = 20,
+	RECORDER_CONTINUOUS_INTERVAL_MS = 500,
 };
 int recorder_fd(const struct recorder *recorder);
 MUST_CHECK struct error *recorder_work(struct recorder *recorder);

@@ -52,6 +52,8 @@ struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_stri
 
 	VECTOR_EACH(value, &profile->values)
 		*value = 0;
+	if (intake->is_continuous)
+		TRY(profile_clear_samples(profile));
 	if (has_held_stacks(intake) || profile->locations.count + profile->stacks.count +
 						       profile->samples.count +
 						       intern_count(&profile->label_sets) <=

@@ -17,6 +17,7 @@ enum {
 };
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
+int agent_main(int argc, char **argv);
 int audit_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
@@ -41,6 +42,8 @@ int cli_usage_error(const char *subcommand, struct error *error);
 extern const struct warnings cli_warnings;
 /* Tells how many warnings were over the limit. main() does this last. */
 void cli_finish_warnings(void);
+/* The same, and then counts from zero. */
+void cli_renew_warnings(void);
 
 /* Whether stderr is a terminal on which we are in the foreground. */
 bool cli_has_progress(void);

@@ -109,6 +109,12 @@ void cli_finish_warnings(void)
 	console.hidden_warnings = 0;
 }
 
+void cli_renew_warnings(void)
+{
+	cli_finish_warnings();
+	console.warning_count = 0;
+}
+
 bool cli_has_progress(void)
 {
 	const char *terminal = getenv("TERM");

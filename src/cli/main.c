@@ -19,6 +19,7 @@ static const struct subcommand {
 	{ "report", report_main, "show a saved profile, or convert it" },
 	{ "diff", diff_main, "compare two profiles, and mark what changed beyond noise" },
 	{ "top", top_main, "show the hottest functions as they run" },
+	{ "agent", agent_main, "profile a machine all the time, and keep or send the profiles" },
 	{ "audit", audit_main,
 	  "say whether files or a process need rebuilding with frame pointers" },
 	{ "sframe", sframe_main, "add SFrame to binaries, check it, or show it" },

@@ -1,5 +1,7 @@
 cli_sources += files(
   'agent/push_options.c',
+  'agent.c',
+  'agent/options.c',
   'annotate.c',
   'audit.c',
   'console.c',
@@ -9,6 +11,7 @@ cli_sources += files(
   'main.c',
   'names.c',
   'parse.c',
+  'period.c',
   'record.c',
   'record/options.c',
   'record/outputs.c',

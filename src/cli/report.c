@@ -3,13 +3,16 @@
 #include <getopt.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "base/output.h"
 #include "cli/annotate.h"
 #include "cli/cli.h"
 #include "cli/filters.h"
 #include "cli/names.h"
+#include "cli/period.h"
 #include "profile/load.h"
 #include "profile/merge.h"
 #include "views/frames.h"
@@ -27,6 +30,7 @@ static const char help[] =
 	"\n"
 	"Shows a saved profile, or converts it. FILE is pprof or folded stacks, from any tool;\n"
 	"the default is " DEFAULT_PROFILE ", and - is standard input. Several files are merged.\n"
+	"A directory stands for the profiles that `unspool agent` has saved in it.\n"
 	"\n"
 	"  -f, --format FORMAT  top         functions by self and total share (the default)\n"
 	"                       tree        callers above their callees\n"
@@ -43,6 +47,8 @@ static const char help[] =
 	"      --value NAME     the value to show, such as samples or cpu\n"
 	"  -n, --limit ROWS     the most rows in top; 0 is all (default: 40 on a terminal, else "
 	"all)\n"
+	"      --since TIME     of a directory, only what came after: 1h, 14:30, 2026-03-01\n"
+	"      --until TIME     likewise, only what came before\n"
 	"      --title TEXT     the title of the flame graph\n" NAME_OPTIONS_HELP
 	"  -h, --help           show this help\n"
 	"\n" FILTER_HELP "\n"
@@ -53,6 +59,7 @@ static const char help[] =
 	"  unspool report --time 12.5,13 --lines\n"
 	"  unspool report --format folded | grep malloc\n"
 	"  unspool report monday.pb.gz tuesday.pb.gz -o both.pb.gz\n"
+	"  unspool report /var/lib/unspool --since 1h --until 30m -o flame.html\n"
 	"\n"
 	"The exit status is 0, or 1 for a failure, or 2 for wrong usage.\n";
 
@@ -65,7 +72,8 @@ struct report_options {
 	struct name_options names;
 	struct annotate_options annotate;
 	struct filter filter;
-	bool has_format, has_limit, help;
+	struct period period;
+	bool has_period, has_format, has_limit, help;
 };
 
 enum {
@@ -74,6 +82,8 @@ enum {
 	OPTION_ANNOTATE,
 	OPTION_LINES,
 	OPTION_MIN_PERCENT,
+	OPTION_SINCE,
+	OPTION_UNTIL,
 };
 
 static void report_options_deinit(struct report_options *options)
@@ -88,6 +98,32 @@ static struct error *parse_percent(const char *text, double *percent)
 	*percent = strtod(text, &end);
 	if (end == text || (*end && strcmp(end, "%") != 0) || !(*percent >= 0 && *percent <= 100))
 		return error_new("--min-percent takes a number from 0 to 100, not '%s'", text);
+	return NULL;
+}
+
+static struct error *parse_time(struct report_options *options, const char *option, int64_t *time)
+{
+	options->has_period = true;
+	return period_parse_time(option, optarg, (int64_t)clock_read(CLOCK_REALTIME), time);
+}
+
+static bool is_directory(const char *path)
+{
+	struct stat status;
+
+	return strcmp(path, "-") != 0 && !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+static struct error *check_period(const struct report_options *options)
+{
+	if (options->period.until <= options->period.since)
+		return error_new("--until must come after --since");
+	for (size_t i = 0; options->has_period && i < options->input_count; i++)
+		if (!is_directory(options->inputs[i]))
+			return error_new(
+				"--since and --until need the directory of an agent, and %s "
+				"is no directory",
+				options->inputs[i]);
 	return NULL;
 }
 
@@ -131,6 +167,10 @@ static struct error *parse_option(struct report_options *options, int option, ch
 		return NULL;
 	case OPTION_MIN_PERCENT:
 		return parse_percent(optarg, &options->view.min_percent);
+	case OPTION_SINCE:
+		return parse_time(options, "--since", &options->period.since);
+	case OPTION_UNTIL:
+		return parse_time(options, "--until", &options->period.until);
 	case 'h':
 		options->help = true;
 		return NULL;
@@ -168,6 +208,8 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 		NAME_OPTIONS,
 		{ "lines", no_argument, NULL, OPTION_LINES },
 		{ "min-percent", required_argument, NULL, OPTION_MIN_PERCENT },
+		{ "since", required_argument, NULL, OPTION_SINCE },
+		{ "until", required_argument, NULL, OPTION_UNTIL },
 		FILTER_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -182,6 +224,7 @@ static struct error *parse_options(struct report_options *options, int argc, cha
 		options->output = "-";
 	if (!options->view.title)
 		options->view.title = frame_base_name(options->inputs[0]);
+	TRY(check_period(options));
 	TRY(choose_format(options));
 	options->annotate.shows_all = options->has_limit && !options->view.limit;
 	if (options->annotate.function && (options->has_format || options->format != VIEW_TOP))
@@ -198,19 +241,39 @@ static struct error *read_file(const char *path, struct profile **profile)
 	return profile_load(path, profile);
 }
 
+struct sum {
+	struct profile **profile;
+	bool periods_differ;
+};
+
+static struct error *add_to_sum(void *context, struct profile **profile)
+{
+	struct sum *sum = context;
+
+	if (!*sum->profile) {
+		*sum->profile = TAKE(*profile);
+		return NULL;
+	}
+	sum->periods_differ |= (*profile)->period != (*sum->profile)->period;
+	return profile_merge(*sum->profile, *profile);
+}
+
 static struct error *read_inputs(const struct report_options *options, struct profile **merged)
 {
-	bool periods_differ = false;
+	struct sum sum = { .profile = merged };
 
-	TRY(read_file(options->inputs[0], merged));
-	for (size_t i = 1; i < options->input_count; i++) {
+	for (size_t i = 0; i < options->input_count; i++) {
+		const char *path = options->inputs[i];
 		AUTO_PTR(profile) profile = NULL;
 
-		TRY(read_file(options->inputs[i], &profile));
-		periods_differ |= profile->period != (*merged)->period;
-		TRY(error_prefix(profile_merge(*merged, profile), "%s", options->inputs[i]));
+		if (is_directory(path)) {
+			TRY(period_read_directory(options->period, path, add_to_sum, &sum));
+			continue;
+		}
+		TRY(read_file(path, &profile));
+		TRY(error_prefix(add_to_sum(&sum, &profile), "%s", path));
 	}
-	if (periods_differ && !options->view.value)
+	if (sum.periods_differ && !options->view.value)
 		cli_note("the profiles were sampled at different rates, so a count of samples "
 			 "favours the faster; --value picks another measure");
 	return NULL;
@@ -244,7 +307,8 @@ static struct error *report(struct report_options *options)
 
 int report_main(int argc, char **argv)
 {
-	AUTO(report_options) options = { .view.min_percent = DEFAULT_MIN_PERCENT };
+	AUTO(report_options)
+	options = { .view.min_percent = DEFAULT_MIN_PERCENT, .period = ALL_TIME };
 	struct error *error = parse_options(&options, argc, argv);
 
 	if (error)

@@ -1,12 +1,17 @@
 #include "process/containers.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/numbers.h"
 
 #define HEX_DIGITS "0123456789abcdef"
 
 enum {
-	OCI_ID_LENGTH = 64
+	OCI_ID_LENGTH = 64,
+	UUID_LENGTH = 36,
+	STATIC_POD_UID_LENGTH = 32, /* A hash of its manifest. */
 };
 
 /* A part of a path, with no NUL at its end. */
@@ -107,4 +112,59 @@ bool container_of_cgroup(const char *path, char id[CONTAINER_ID_SIZE])
 		parent = name;
 	}
 	return *id;
+}
+
+static bool is_unit(struct name name)
+{
+	static const char *const endings[] = { ".service", ".scope", ".socket", ".mount", ".swap" };
+
+	for (size_t i = 0; i < ARRAY_COUNT(endings); i++)
+		if (take_suffix(&name, endings[i]))
+			return name.length;
+	return false;
+}
+
+bool unit_of_cgroup(const char *path, char unit[CONTAINER_ID_SIZE])
+{
+	*unit = '\0';
+	for (struct name name = name_after((struct name){ path, 0 }); name.length;
+	     name = name_after(name)) {
+		struct name found = name;
+
+		/* systemd puts this before a name that might clash with a controller's files. */
+		take_prefix(&found, "_");
+		if (is_unit(found))
+			snprintf(unit, CONTAINER_ID_SIZE, "%.*s", (int)found.length, found.text);
+	}
+	return *unit;
+}
+
+/* "podUID", or "kubepods-QOS-podUID.slice" with underscores, perhaps before ":RUNTIME:ID". */
+static bool find_pod(struct name name, struct name *uid)
+{
+	const char *mark = memmem(name.text, name.length, "-pod", strlen("-pod"));
+	const char *rest;
+
+	if (!mark && !take_prefix(&name, "pod"))
+		return false;
+	uid->text = mark ? mark + strlen("-pod") : name.text;
+	uid->length = strspn(uid->text, HEX_DIGITS "-_");
+	rest = uid->text + uid->length;
+	if (uid->length != UUID_LENGTH && uid->length != STATIC_POD_UID_LENGTH)
+		return false;
+	return mark ? !strncmp(rest, ".slice", strlen(".slice")) : !*rest || *rest == '/';
+}
+
+bool pod_of_cgroup(const char *path, char uid[CONTAINER_ID_SIZE])
+{
+	struct name found;
+
+	*uid = '\0';
+	for (struct name name = name_after((struct name){ path, 0 }); name.length;
+	     name = name_after(name))
+		if (find_pod(name, &found))
+			copy_unescaped(found, uid);
+	for (char *mark = uid; (mark = strchr(mark, '_'));)
+		*mark = '-';
+	return *uid;
 }

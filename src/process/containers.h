@@ -1,4 +1,4 @@
-/* Telling a container from the name that its runtime gives to its cgroup. */
+/* Telling a container, a pod or a systemd unit from the name that it gives to its cgroup. */
 #pragma once
 
 #include <limits.h>
@@ -13,3 +13,9 @@ enum {
  * or the name of an LXC or systemd-nspawn container. A runtime's monitor process is in none.
  */
 bool container_of_cgroup(const char *path, char id[CONTAINER_ID_SIZE]);
+
+/* The innermost service, scope or other unit of systemd that can hold processes. */
+bool unit_of_cgroup(const char *path, char unit[CONTAINER_ID_SIZE]);
+
+/* The UID of the innermost Kubernetes pod, with its dashes, under either cgroup driver. */
+bool pod_of_cgroup(const char *path, char uid[CONTAINER_ID_SIZE]);

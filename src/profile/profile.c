@@ -278,6 +278,21 @@ struct error *profile_add_sample(struct profile *profile, uint32_t stack, uint32
 	return NULL;
 }
 
+struct error *profile_clear_samples(struct profile *profile)
+{
+	uint32_t none;
+
+	VECTOR_DEINIT(&profile->samples);
+	VECTOR_DEINIT(&profile->values);
+	VECTOR_DEINIT(&profile->stacks);
+	pair_index_deinit(&profile->sample_index);
+	pair_index_deinit(&profile->stack_index);
+	intern_deinit(&profile->label_sets);
+	profile->sample_index = profile->stack_index = (struct pair_index){ 0 };
+	TRY(profile_add_labels(profile, NULL, 0, &none));
+	return VECTOR_PUSH(&profile->stacks, (struct profile_stack){ 0 });
+}
+
 struct error *profile_rewrite_samples(struct profile *profile,
 				      struct error *(*rewrite)(void *context,
 							       struct profile_sample *sample,

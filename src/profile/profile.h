@@ -61,6 +61,9 @@ struct profile_label {
 #define LABEL_TID "tid"		    /* A number. */
 #define LABEL_CGROUP "cgroup"	    /* A cgroup v2 path. */
 #define LABEL_CONTAINER "container" /* A container's id. */
+#define LABEL_HOST "host"
+#define LABEL_UNIT "unit"	    /* A systemd service or scope. */
+#define LABEL_POD "pod"		    /* A Kubernetes pod's UID. */
 #define LABEL_TRUNCATED "truncated" /* Why the stack starts with [truncated]. */
 
 /* A comment that begins so gives the path of a file that holds a managed runtime. */
@@ -161,6 +164,9 @@ MUST_CHECK struct error *profile_rewrite_samples(
 	struct profile *profile,
 	struct error *(*rewrite)(void *context, struct profile_sample *sample, bool *keep),
 	void *context);
+
+/* Drops every sample, stack and set of labels. The code that they named stays. */
+MUST_CHECK struct error *profile_clear_samples(struct profile *profile);
 
 /* Gives a location a copy of `lines`, innermost first, in place of any that it had. */
 MUST_CHECK struct error *profile_name_location(struct profile *profile, uint32_t location,

@@ -12,7 +12,6 @@
 #include "cli/record/summary.h"
 #include "process/namespaces.h"
 
-#define WORK_INTERVAL (RECORDER_WORK_INTERVAL_MS * MILLISECOND)
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
 /* How long a command has to end after each signal. */
 #define GRACE (2 * SECOND)
@@ -44,8 +43,9 @@ static struct error *guard_ourselves(struct session *session)
 }
 
 /*
- * Each of a target's threads can fire probes as fast as we read them, so with an equal share of a busy
- * machine we would fall behind. It takes CAP_SYS_NICE, and the command has been forked already.
+ * Each of a target's threads can fire probes as fast as we read them, so with an equal share of a
+ * busy machine we would fall behind. It takes CAP_SYS_NICE, and the command has been forked
+ * already.
  */
 static void get_ahead_of_probes(const struct event_options *events)
 {
@@ -80,6 +80,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.cpu_count = options->cpus.count,
 		.with_idle = options->with_idle,
 		.is_live = session->attend != NULL,
+		.is_continuous = session->is_continuous,
 		.timeline = options->timeline,
 		.engine = options->engine,
 		.frequency = options->frequency,
@@ -182,11 +183,15 @@ static void show_progress(const struct session *session)
 static struct error *work_until_over(struct session *session)
 {
 	uint64_t progress_due = clock_now() + PROGRESS_INTERVAL;
+	uint64_t interval = MILLISECOND * (session->is_continuous ? RECORDER_CONTINUOUS_INTERVAL_MS
+								  : RECORDER_WORK_INTERVAL_MS);
 
 	while (!is_over(session)) {
 		uint64_t due = session->started ? stop_due(session) : session->start_due;
-		uint64_t work_due = clock_now() + WORK_INTERVAL;
+		uint64_t work_due = clock_now() + interval;
 
+		if (session->attend_due)
+			due = MIN(due, session->attend_due);
 		wait_until(session, MIN(due, work_due));
 		TRY(recorder_work(session->recorder));
 		TRY(start_if_due(session));

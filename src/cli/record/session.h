@@ -20,6 +20,8 @@ struct session {
 	/* For a live view, else NULL. It is called after each round of work, and may set `end`. */
 	struct error *(*attend)(struct session *session, void *context);
 	void *attend_context;
+	uint64_t attend_due; /* If not zero, a round of work comes at this time. */
+	bool is_continuous;  /* As in the recorder's options. */
 
 	uint64_t start_due;	   /* When --delay is over. */
 	uint64_t started, stopped; /* When sampling did; zero until then. */

@@ -1,0 +1,6 @@
+sources += files(
+  'archive.c',
+  'labels.c',
+  'metrics.c',
+  'store.c',
+)

@@ -1,0 +1,149 @@
+/* unspool agent: profiles without end, and saves a file for each interval. */
+#include <malloc.h>
+
+#include "agent/metrics.h"
+#include "base/capabilities.h"
+#include "base/clock.h"
+#include "base/output.h"
+#include "cli/agent/options.h"
+#include "cli/record/session.h"
+
+/* The limit on warnings suits a recording that ends. This is how often it starts afresh. */
+#define WARNING_PERIOD (3600 * SECOND)
+
+struct agent {
+	const struct agent_options *options;
+	struct store store;
+	struct recorder_stats stats;
+	uint64_t started_at;	/* On the wall clock. */
+	uint64_t interval_from; /* On the monotonic clock, as is the next. */
+	uint64_t warnings_from;
+	bool cannot_save, cannot_write_metrics;
+};
+
+static void agent_deinit(struct agent *agent)
+{
+	store_deinit(&agent->store);
+}
+
+/* Takes `error`. A fault that lasts is told once, and so is its end. */
+static void tell_change(bool *is_failing, struct error *error, const char *recovery)
+{
+	if (error && !*is_failing)
+		cli_note("%s; the agent goes on", error->message);
+	if (!error && *is_failing)
+		cli_note("%s", recovery);
+	*is_failing = error;
+	error_destroy(error);
+}
+
+static struct error *write_metrics(const struct agent *agent)
+{
+	AUTO(output) output = { 0 };
+
+	if (!agent->options->metrics_path)
+		return NULL;
+	TRY(output_open(&output, agent->options->metrics_path));
+	metrics_write_one(output.stream, "start_time_seconds", "When the agent started.",
+			  (double)agent->started_at / (double)SECOND);
+	metrics_write_recorder(output.stream, &agent->stats);
+	metrics_write_store(output.stream, &agent->store);
+	metrics_write_process(output.stream);
+	return output_commit(&output);
+}
+
+/* Intervals end at multiples of their length on the wall clock, so a fleet's files line up. */
+static uint64_t end_of_interval(const struct agent *agent)
+{
+	uint64_t length = agent->options->interval, now = clock_now();
+	uint64_t end = now + length - clock_read(CLOCK_REALTIME) % length;
+
+	/* The clocks drift, so the last one may have ended just short of its multiple. */
+	return end - agent->interval_from < length / 10 ? end + length : end;
+}
+
+static struct error *save_interval(struct agent *agent, struct session *session)
+{
+	uint64_t now = clock_now(), wall = clock_read(CLOCK_REALTIME);
+	struct profile *profile;
+
+	TRY(recorder_profile(session->recorder, &profile));
+	recorder_read_stats(session->recorder, &agent->stats);
+	profile->duration = (int64_t)(now - agent->interval_from);
+	profile->start_time = (int64_t)wall - profile->duration;
+	agent->interval_from = now;
+	TRY(labels_add_to_samples(profile, &agent->options->labels));
+	/* Paths on the command line are written with the user's own rights. */
+	TRY(capabilities_suspend());
+	tell_change(&agent->cannot_save, store_save(&agent->store, profile),
+		    "profiles are being saved again");
+	tell_change(&agent->cannot_write_metrics, write_metrics(agent),
+		    "the metrics are being written again");
+	TRY(capabilities_resume());
+	return recorder_forget_samples(session->recorder);
+}
+
+static struct error *attend(struct session *session, void *context)
+{
+	struct agent *agent = context;
+
+	if (clock_now() < session->attend_due)
+		return NULL;
+	TRY(save_interval(agent, session));
+	malloc_trim(0);
+	session->attend_due = end_of_interval(agent);
+	if (agent->interval_from - agent->warnings_from >= WARNING_PERIOD) {
+		agent->warnings_from = agent->interval_from;
+		cli_renew_warnings();
+	}
+	return NULL;
+}
+
+static struct error *begin(struct agent *agent, struct session *session)
+{
+	agent->started_at = clock_read(CLOCK_REALTIME);
+	TRY(store_open(&agent->store));
+	TRY(write_metrics(agent));
+	session->attend = attend;
+	session->attend_context = agent;
+	session->is_continuous = true;
+	TRY(session_begin(session, false));
+	agent->interval_from = agent->warnings_from = session->started;
+	session->attend_due = end_of_interval(agent);
+	return NULL;
+}
+
+static int run(const struct agent_options *options)
+{
+	AUTO_FREE char *title = record_options_title(&options->record);
+	AUTO(agent) agent = { options, .store = STORE_AT(options->directory, options->max_size) };
+	AUTO(session) session = SESSION_OF(&options->record);
+	int status;
+
+	if (cli_error(begin(&agent, &session)))
+		return EXIT_FAILURE;
+	cli_note("profiling %s at %u Hz into %s", title ?: "", options->record.frequency,
+		 options->directory);
+	status = cli_error(session_record(&session));
+	status |= cli_error(save_interval(&agent, &session));
+	if (agent.store.waiting.count)
+		return cli_error(error_new("profiles that could not be saved in %s: %zu",
+					   options->directory, agent.store.waiting.count));
+	return status;
+}
+
+int agent_main(int argc, char **argv)
+{
+	AUTO(agent_options) options = { 0 };
+	struct error *error = agent_options_parse(&options, argc, argv);
+
+	if (error)
+		return cli_usage_error("agent", error);
+	if (options.help) {
+		fputs(agent_help, stdout);
+		return EXIT_SUCCESS;
+	}
+	/* Each thread that builds or hands over a table would leave an arena behind. */
+	mallopt(M_ARENA_MAX, 1);
+	return run(&options);
+}
