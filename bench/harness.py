@@ -58,6 +58,7 @@ class Bench:
     scratch: Path
     runs: int
     seconds: float
+    agent_seconds: float = 600
 
     def in_turn(self, *sides: Callable[[], T], warm_up: bool = False) -> list[list[T]]:
         """The results of each side. Taking turns spreads the machine's drift over all of them."""
