@@ -10,10 +10,13 @@
 
 /* The limit on warnings suits a recording that ends. This is how often it starts afresh. */
 #define WARNING_PERIOD (3600 * SECOND)
+#define LAST_PUSH_TIME (5 * SECOND)
+#define METRICS_ARE_BACK "the metrics are being written again"
 
 struct agent {
 	const struct agent_options *options;
 	struct store store;
+	struct push *push; /* NULL without --push. */
 	struct recorder_stats stats;
 	uint64_t started_at;	/* On the wall clock. */
 	uint64_t interval_from; /* On the monotonic clock, as is the next. */
@@ -23,6 +26,7 @@ struct agent {
 
 static void agent_deinit(struct agent *agent)
 {
+	push_destroy(agent->push);
 	store_deinit(&agent->store);
 }
 
@@ -48,6 +52,7 @@ static struct error *write_metrics(const struct agent *agent)
 			  (double)agent->started_at / (double)SECOND);
 	metrics_write_recorder(output.stream, &agent->stats);
 	metrics_write_store(output.stream, &agent->store);
+	push_write_metrics(agent->push, output.stream);
 	metrics_write_process(output.stream);
 	return output_commit(&output);
 }
@@ -77,8 +82,7 @@ static struct error *save_interval(struct agent *agent, struct session *session)
 	TRY(capabilities_suspend());
 	tell_change(&agent->cannot_save, store_save(&agent->store, profile),
 		    "profiles are being saved again");
-	tell_change(&agent->cannot_write_metrics, write_metrics(agent),
-		    "the metrics are being written again");
+	tell_change(&agent->cannot_write_metrics, write_metrics(agent), METRICS_ARE_BACK);
 	TRY(capabilities_resume());
 	return recorder_forget_samples(session->recorder);
 }
@@ -87,6 +91,7 @@ static struct error *attend(struct session *session, void *context)
 {
 	struct agent *agent = context;
 
+	push_report(agent->push);
 	if (clock_now() < session->attend_due)
 		return NULL;
 	TRY(save_interval(agent, session));
@@ -99,10 +104,40 @@ static struct error *attend(struct session *session, void *context)
 	return NULL;
 }
 
+static void tell(void *context, const char *message)
+{
+	(void)context;
+	cli_note("%s", message);
+}
+
+/* A server that is away twice is news both times. */
+static const struct warnings push_warnings = { .report = tell };
+
+static bool is_profile(const char *name)
+{
+	return archive_parse_name(name, &(struct archive_file){ 0 });
+}
+
+static void note_added(void *push, const char *name)
+{
+	push_add(push, name);
+}
+
+static void note_deleted(void *push, const char *name)
+{
+	push_forget(push, name);
+}
+
 static struct error *begin(struct agent *agent, struct session *session)
 {
 	agent->started_at = clock_read(CLOCK_REALTIME);
 	TRY(store_open(&agent->store));
+	/* Its thread begins now, and so never has the capabilities that are lent for profiling. */
+	TRY(push_create(&agent->options->push, agent->store.path, is_profile, &push_warnings,
+			&agent->push));
+	agent->store.added = note_added;
+	agent->store.deleted = note_deleted;
+	agent->store.context = agent->push;
 	TRY(write_metrics(agent));
 	session->attend = attend;
 	session->attend_context = agent;
@@ -126,6 +161,12 @@ static int run(const struct agent_options *options)
 		 options->directory);
 	status = cli_error(session_record(&session));
 	status |= cli_error(save_interval(&agent, &session));
+	session_finish(&session);
+	if (agent.push) {
+		push_flush(agent.push, LAST_PUSH_TIME);
+		status |= cli_error(capabilities_suspend());
+		tell_change(&agent.cannot_write_metrics, write_metrics(&agent), METRICS_ARE_BACK);
+	}
 	if (agent.store.waiting.count)
 		return cli_error(error_new("profiles that could not be saved in %s: %zu",
 					   options->directory, agent.store.waiting.count));

@@ -47,13 +47,14 @@ const char agent_help[] =
 	"      --inline         add inlined calls, files and lines, at a cost in time and memory\n"
 	"      --max-memory SIZE\n"
 	"                       keep unwind tables within this much (default 256M)\n"
-	"      --metrics FILE   write the agent's counters for Prometheus, after each interval\n"
-	"  -h, --help           show this help\n"
+	"      --metrics FILE   write the agent's counters for Prometheus, after each "
+	"interval\n" PUSH_OPTIONS_HELP "  -h, --help           show this help\n"
 	"\n"
 	"Examples:\n"
 	"  unspool agent --dir /var/lib/unspool\n"
 	"  unspool agent --dir nginx --cgroup /sys/fs/cgroup/system.slice/nginx.service\n"
 	"  unspool agent --dir /var/lib/unspool --max-size 200M --label region=eu-west\n"
+	"  unspool agent --dir /var/lib/unspool --push https://pyroscope.example.com\n"
 	"\n"
 	"SIGTERM and SIGINT save the open interval. The exit status is 0, or 1 for a failure,\n"
 	"or 2 for wrong usage.\n";
@@ -159,6 +160,8 @@ static struct error *take_option(struct agent_options *options, int option, char
 	case OPTION_METRICS:
 		options->metrics_path = optarg;
 		return NULL;
+	case ANY_PUSH_OPTION:
+		return push_options_parse(&options->push, option, optarg);
 	case 'h':
 		options->help = true;
 		return NULL;
@@ -181,6 +184,7 @@ struct error *agent_options_parse(struct agent_options *options, int argc, char 
 		{ "inline", no_argument, NULL, OPTION_INLINE },
 		{ "max-memory", required_argument, NULL, OPTION_MAX_MEMORY },
 		{ "metrics", required_argument, NULL, OPTION_METRICS },
+		PUSH_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -208,6 +212,7 @@ struct error *agent_options_parse(struct agent_options *options, int argc, char 
 	record->target = record->cgroup		     ? TARGET_CGROUP
 			 : record->targets.ids.count ? TARGET_PROCESSES
 						     : TARGET_SYSTEM;
+	TRY(push_options_check(&options->push));
 	return add_host(options);
 }
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "agent/labels.h"
+#include "cli/agent/push_options.h"
 #include "cli/record/options.h"
 
 struct agent_options {
@@ -11,6 +12,7 @@ struct agent_options {
 	const char *directory, *metrics_path;
 	uint64_t interval; /* Nanoseconds. */
 	uint64_t max_size;
+	struct push_options push;
 	struct fixed_labels labels; /* The host's among them. */
 	char host[sizeof LABEL_HOST "=" + HOST_NAME_MAX];
 	bool help;
