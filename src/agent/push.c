@@ -1,10 +1,10 @@
 #include "agent/push.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <sys/random.h>
 
+#include "agent/metrics.h"
 #include "agent/push/client.h"
 #include "agent/push/ledger.h"
 #include "agent/push/requests.h"
@@ -397,14 +397,6 @@ void push_flush(struct push *push, uint64_t timeout)
 	push_report(push);
 }
 
-static void write_metric(FILE *stream, const char *name, const char *help, uint64_t value)
-{
-	fprintf(stream, "# HELP unspool_agent_push_%s %s\n", name, help);
-	fprintf(stream, "# TYPE unspool_agent_push_%s %s\n", name,
-		strstr(name, "_total") ? "counter" : "gauge");
-	fprintf(stream, "unspool_agent_push_%s %" PRIu64 "\n", name, value);
-}
-
 void push_write_metrics(struct push *push, FILE *stream)
 {
 	struct counters counters;
@@ -416,21 +408,25 @@ void push_write_metrics(struct push *push, FILE *stream)
 	counters = push->counters;
 	waiting = push->unsent.list.count;
 	pthread_mutex_unlock(&push->lock);
-	write_metric(stream, "waiting_profiles", "Profiles still to be sent.", waiting);
-	write_metric(stream, "sent_profiles_total", "Profiles that the server took.",
-		     counters.sent);
-	write_metric(stream, "refused_profiles_total",
-		     "Profiles that the server refused for good, in whole or in part.",
-		     counters.refused);
-	write_metric(stream, "unreadable_profiles_total", "Files skipped as damaged or unreadable.",
-		     counters.unreadable);
-	write_metric(stream, "dropped_profiles_total", "Profiles deleted before they were sent.",
-		     counters.dropped);
-	write_metric(stream, "requests_total", "Requests attempted.", counters.requests);
-	write_metric(stream, "failures_total", "Attempts that failed and are to be repeated.",
-		     counters.failures);
-	write_metric(stream, "sent_bytes_total", "Bytes in the requests that the server took.",
-		     counters.bytes);
-	write_metric(stream, "last_success_timestamp_seconds",
-		     "When the server last took a request, or 0.", counters.last_success);
+	metrics_write_one(stream, "push_waiting_profiles", "Profiles still to be sent.",
+			  (double)waiting);
+	metrics_write_one(stream, "push_sent_profiles_total", "Profiles that the server took.",
+			  (double)counters.sent);
+	metrics_write_one(stream, "push_refused_profiles_total",
+			  "Profiles that the server refused for good, in whole or in part.",
+			  (double)counters.refused);
+	metrics_write_one(stream, "push_unreadable_profiles_total",
+			  "Files skipped as damaged or unreadable.", (double)counters.unreadable);
+	metrics_write_one(stream, "push_dropped_profiles_total",
+			  "Profiles deleted before they were sent.", (double)counters.dropped);
+	metrics_write_one(stream, "push_requests_total", "Requests attempted.",
+			  (double)counters.requests);
+	metrics_write_one(stream, "push_failures_total",
+			  "Attempts that failed and are to be repeated.",
+			  (double)counters.failures);
+	metrics_write_one(stream, "push_sent_bytes_total",
+			  "Bytes in the requests that the server took.", (double)counters.bytes);
+	metrics_write_one(stream, "push_last_success_timestamp_seconds",
+			  "When the server last took a request, or 0.",
+			  (double)counters.last_success);
 }

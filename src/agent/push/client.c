@@ -21,9 +21,12 @@ enum {
 	CAUSE_CREDENTIALS = -1000,
 };
 
-#define CURL_FUNCTIONS(each)                                                                      \
+// clang-format off
+#define CURL_FUNCTIONS(each)                                                                     \
 	each(global_init) each(easy_init) each(easy_cleanup) each(easy_setopt) each(easy_perform) \
-		each(easy_getinfo) each(easy_strerror) each(slist_append) each(slist_free_all)
+	each(easy_getinfo) each(easy_strerror) each(slist_append) each(slist_free_all)           \
+	each(url) each(url_set) each(url_cleanup)
+// clang-format on
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 
 struct push_client {
@@ -155,6 +158,19 @@ static struct error *set_headers(struct push_client *client)
 	return NULL;
 }
 
+static struct error *check_url(const struct push_client *client, const char *option,
+			       const char *url)
+{
+	CURLU *parts = client->url();
+	CURLUcode code;
+
+	if (!parts)
+		return error_no_memory();
+	code = client->url_set(parts, CURLUPART_URL, url, 0);
+	client->url_cleanup(parts);
+	return code ? error_new("%s: that is not a valid URL", option) : NULL;
+}
+
 /* libcurl follows no redirect and reads no .netrc unless it is told to. */
 static struct error *set_destination(struct push_client *client)
 {
@@ -172,6 +188,9 @@ static struct error *set_destination(struct push_client *client)
 	snprintf(url, length + sizeof METHOD, "%.*s" METHOD, (int)length, base);
 	if (strncasecmp(url, "http://", 7) != 0 && strncasecmp(url, "https://", 8) != 0)
 		return error_new("--push speaks only http and https");
+	TRY(check_url(client, "--push", url));
+	if (client->options.proxy)
+		TRY(check_url(client, "--push-proxy", client->options.proxy));
 	INSIST(client, URL, url);
 	INSIST(client, PROXY, client->options.proxy ?: "");
 	INSIST(client, NOPROXY, "");

@@ -1,11 +1,13 @@
 #include "agent/push/requests.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 #include "agent/push/pyroscope.pb-c.h"
 #include "agent/push/series.h"
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "names/location.h"
 #include "profile/pprof.h"
 
 enum {
@@ -183,6 +185,25 @@ static struct error *add_service(struct splitter *splitter, const struct member 
 	return NULL;
 }
 
+/* The server leaves a location without lines out of its stack, which would show a false call. */
+static struct error *name_by_address(struct profile *profile, uint32_t id)
+{
+	const struct profile_location *location = &profile->locations.items[id];
+	const char *path =
+		profile_string(profile, profile_mapping(profile, location->mapping)->path);
+	struct profile_function function = { 0 };
+	char name[NAME_MAX + sizeof "+0x" + 16];
+	struct profile_line line = { 0 };
+
+	if (location->line_count > 1 || location_function(profile, location)->name)
+		return NULL;
+	snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX,
+		 *path ? basename(path) : "[unknown]", location->address);
+	TRY(profile_add_string(profile, name, &function.name));
+	TRY(profile_add_function(profile, &function, &line.function));
+	return profile_name_location(profile, id, &line, 1);
+}
+
 static int compare_members(const void *left, const void *right)
 {
 	const struct member *a = left, *b = right;
@@ -200,6 +221,8 @@ struct error *push_requests_init(struct push_requests *requests, struct profile 
 
 	if (!profile->value_types.count)
 		return error_new("it has no sample types");
+	for (uint32_t id = 1; id < profile->locations.count; id++)
+		TRY(name_by_address(profile, id));
 	TRY(push_series_relabel(profile));
 	count = profile->samples.count;
 	TRY(VECTOR_RESERVE(&splitter.members, count + 1));

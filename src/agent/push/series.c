@@ -6,13 +6,12 @@
 #include "base/numbers.h"
 
 enum {
-	/* The server allows 30 labels with its own, and values of 2,048 bytes. */
-	MOST_LABELS = 24,
+	/* The server allows 30 labels with __name__ and __delta__, and values of 2,048 bytes. */
+	MOST_LABELS = 28,
 	TEXT_SIZE = 1024,
 	SHORTEST_CONTAINER_ID = 12,
 };
 
-#define UNIT_KEY "unit"
 #define SERVICE_SUFFIX ".service"
 
 struct relabeller {
@@ -78,7 +77,7 @@ static struct error *add_service(struct profile *profile, uint32_t set, uint32_t
 {
 	const char *container = text_of(profile, set, LABEL_CONTAINER);
 	const char *process = text_of(profile, set, LABEL_PROCESS);
-	const char *unit = text_of(profile, set, UNIT_KEY);
+	const char *unit = text_of(profile, set, LABEL_UNIT);
 
 	if (*container && !is_container_id(container))
 		return add_start(profile, container, strlen(container), id);
@@ -128,20 +127,26 @@ static struct error *choose_labels(struct profile *profile, uint32_t *set)
 	labels[0].text = profile_find_label(profile, *set, LABEL_SERVICE).text;
 	if (!labels[0].text)
 		TRY(add_service(profile, *set, &labels[0].text));
-	while (count < MOST_LABELS && profile_next_label(&reader, &label)) {
+	while (profile_next_label(&reader, &label)) {
 		const char *key = profile_string(profile, label.key);
 		const char *text = profile_string(profile, label.text);
 
 		if (!is_sent(key))
 			continue;
-		if (!strcmp(key, UNIT_KEY))
+		if (!strcmp(key, LABEL_UNIT))
 			TRY(add_unit(profile, text, &label.text));
 		else
 			TRY(add_start(profile, text,
 				      strcmp(key, LABEL_PROCESS) ? strlen(text)
 								 : process_length(text),
 				      &label.text));
-		if (label.text)
+		if (!label.text)
+			continue;
+		/* Of too many labels the last go, but never the host, which tells machines apart.
+		 */
+		if (count == MOST_LABELS && !strcmp(key, LABEL_HOST))
+			count--;
+		if (count < MOST_LABELS)
 			labels[count++] = label;
 	}
 	return profile_add_labels(profile, labels, count, set);
