@@ -307,7 +307,14 @@ def certificate(path: Path, name: str) -> Path:
     return path
 
 
-def test_tls_checks_both_sides(agent: Agent, receiver: Receiver, tmp_path: Path) -> None:
+@pytest.mark.parametrize("library", ["libcurl.so.4", "libcurl-gnutls.so.4"])
+def test_tls_checks_both_sides(library: str, agent: Agent, receiver: Receiver, tmp_path: Path,
+                               monkeypatch: pytest.MonkeyPatch) -> None:
+    installed = next(Path("/usr/lib").glob(f"*/{library}"), None)
+    if not installed:
+        pytest.skip(f"{library} is not installed")
+    (tmp_path / "libcurl.so.4").symlink_to(installed)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     server = certificate(tmp_path / "server", "IP:127.0.0.1")
     misnamed = certificate(tmp_path / "misnamed", "DNS:elsewhere.invalid")
     client = certificate(tmp_path / "client", "DNS:client.invalid")
@@ -318,7 +325,7 @@ def test_tls_checks_both_sides(agent: Agent, receiver: Receiver, tmp_path: Path)
     receiver.start(tls)
     agent.seed(0)
     failures: list[tuple[Path, list[Word], str]] = [
-        (misnamed, ["--push-ca", misnamed, *identity], "subject name"),
+        (misnamed, ["--push-ca", misnamed, *identity], "target host"),
         (server, identity, "certificate"),
         (server, ["--push-ca", server], "profiles wait")]
     for shown, options, message in failures:
@@ -337,7 +344,8 @@ def test_tls_checks_both_sides(agent: Agent, receiver: Receiver, tmp_path: Path)
 def test_each_service_has_a_name_and_threads_make_no_series(
         agent: Agent, receiver: Receiver) -> None:
     box = "ab12" * 16
-    cases = [  # The labels in the file; the service; those that change on the way.
+    # The labels in the file; the service; those that change on the way.
+    cases: list[tuple[dict[str, str], str, dict[str, str]]] = [
         ({"process": "worker", "unit": "nginx.service"}, "nginx", {}),
         ({"process": "postgres", "unit": "pg@15-main.service"}, "pg", {}),
         ({"process": "ssh", "unit": "sshd@7-10.0.0.1:22-10.0.0.2:4567.service"}, "sshd",
@@ -412,21 +420,24 @@ def test_large_profiles_are_split_and_series_are_capped(agent: Agent, receiver: 
     ("--push URL --push-token-file absent", 1, "absent: No such file"),
     ("--push URL --push-token-file lines", 1, "one line"),
     ("--push URL --push-basic-auth-file word", 1, "USER:PASSWORD"),
+    ("--push https://127.0.0.1:PORT --push-cert locked", 1, "must not be encrypted"),
     ("--push URL:x", 1, "not a valid URL"),
 ])
 def test_bad_options_are_refused_without_showing_a_secret(
         options: str, status: int, message: str, receiver: Receiver, tmp_path: Path) -> None:
     (tmp_path / "lines").write_text("secret\nX-Other: header\n")
     (tmp_path / "word").write_text("secret\n")
+    (tmp_path / "locked").write_text("-----BEGIN ENCRYPTED PRIVATE KEY-----\n")
+    options = options.replace("URL", receiver.url).replace("PORT", str(receiver.port))
     with running(["sleep", 60]) as target:
         done = unspool("agent", "--dir", "profiles", "-p", target.pid, "-d", "0.1",
-                       *options.replace("URL", receiver.url).split(), status=status, cwd=tmp_path)
+                       *options.split(), status=status, cwd=tmp_path)
     assert message in done.stderr and "secret" not in done.stderr
 
 
 def test_libcurl_is_loaded_only_for_pushing(tmp_path: Path, receiver: Receiver) -> None:
     with running(["sleep", 60]) as target:
-        logs = [unspool("agent", "--dir", tmp_path, "-p", target.pid, "-d", "0.1", *options,
+        logs = [unspool("agent", "--dir", tmp_path, "-p", target.pid, "-d", "0.1", option,
                         env={**os.environ, "LD_DEBUG": "files"}).stderr
-                for options in ([], ["--push", receiver.url])]
+                for option in ("--label=a=b", f"--push={receiver.url}")]
     assert ["file=libcurl" in log for log in logs] == [False, True]

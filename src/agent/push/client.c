@@ -205,6 +205,23 @@ static struct error *check_readable(const char *option, const char *path)
 	return path ? error_prefix(open_regular(-1, path, &fd), "%s", option) : NULL;
 }
 
+/* OpenSSL would ask for the password at the terminal, and wait. */
+static struct error *check_unencrypted(const char *path)
+{
+	AUTO_FREE char *line = NULL;
+	bool is_encrypted = false;
+	FILE *stream = fopen(path, "re");
+	size_t size = 0;
+
+	if (!stream)
+		return error_errno(errno, "%s", path);
+	while (getline(&line, &size, stream) > 0)
+		is_encrypted |= strstr(line, "BEGIN ENCRYPTED") || strstr(line, "4,ENCRYPTED");
+	fclose(stream);
+	return is_encrypted ? error_new("--push-key: the key in %s must not be encrypted", path)
+			    : NULL;
+}
+
 static struct error *set_tls(struct push_client *client)
 {
 	const struct push_options *options = &client->options;
@@ -218,10 +235,11 @@ static struct error *set_tls(struct push_client *client)
 		SET(client, CAPATH, NULL);
 	}
 	if (options->certificate_file) {
+		const char *key_file = options->key_file ?: options->certificate_file;
+
+		TRY(check_unencrypted(key_file));
 		INSIST(client, SSLCERT, options->certificate_file);
-		INSIST(client, SSLKEY, options->key_file ?: options->certificate_file);
-		/* Or OpenSSL asks at the terminal for the password of an encrypted key. */
-		SET(client, KEYPASSWD, "");
+		INSIST(client, SSLKEY, key_file);
 	}
 	return NULL;
 }
