@@ -207,7 +207,7 @@ static struct error *enqueue(struct store *store, const struct profile *profile)
 
 	if (!stream)
 		return error_no_memory();
-	error = pprof_write(profile, stream);
+	error = pprof_write_quickly(profile, stream);
 	if (fclose(stream) && !error)
 		error = error_no_memory();
 	TRY(error);

@@ -7,11 +7,12 @@
 #include "process/containers.h"
 #include "process/namespaces.h"
 
-/* Nothing tells of a process that moves, so /proc is read again this often. */
 #define MEMBERSHIP_LIFE (100 * MILLISECOND)
+#define LONG_MEMBERSHIP_LIFE (5 * SECOND)
 
 enum {
 	CACHE_GENERATION = 4096,
+	SMALL_CACHE_GENERATION = 512,
 	BIRTHS_RING_SIZE = 64 << 10,
 	MOST_ANCESTORS = 16,
 };
@@ -51,7 +52,7 @@ static struct entry *cache_enter(struct label_cache *cache, uint64_t key)
 	if (!entry)
 		return NULL;
 	map_remove(&cache->older, key);
-	if (cache->recent.count >= CACHE_GENERATION) {
+	if (cache->recent.count >= cache->generation) {
 		forget_all(&cache->older);
 		cache->older = cache->recent;
 		cache->recent = (struct map){ 0 };
@@ -73,6 +74,8 @@ struct error *cgroup_labels_init(struct cgroup_labels *labels)
 	AUTO(cgroup_membership) ours = { 0 };
 
 	error_destroy(cgroup_membership_init(&ours, getpid()));
+	labels->by_id.generation = labels->by_process.generation = CACHE_GENERATION;
+	labels->membership_life = MEMBERSHIP_LIFE;
 	labels->has_v1 = ours.has_v1;
 	labels->has_v1_perf_event = ours.has_v1_perf_event;
 	return cgroup_mount_init(&labels->mount);
@@ -86,6 +89,12 @@ void cgroup_labels_deinit(struct cgroup_labels *labels)
 	forget_all(&labels->by_process.recent);
 	forget_all(&labels->by_process.older);
 	cgroup_mount_deinit(&labels->mount);
+}
+
+void cgroup_labels_economise(struct cgroup_labels *labels)
+{
+	labels->by_process.generation = SMALL_CACHE_GENERATION;
+	labels->membership_life = LONG_MEMBERSHIP_LIFE;
 }
 
 void cgroup_labels_watch(struct cgroup_labels *labels, int epoll_fd)
@@ -211,12 +220,13 @@ static struct error *update_process(const struct cgroup_labels *labels,
 {
 	bool is_known = entry->salt && entry->parent == process->parent;
 
-	if (entry->salt == process->salt && sample->time < entry->time + MEMBERSHIP_LIFE)
+	if (entry->salt == process->salt && sample->time < entry->time + labels->membership_life)
 		return NULL;
 	entry->time = sample->time;
 	entry->salt = process->salt;
 	entry->parent = process->parent;
-	if (read_membership(entry, sample->tid) || read_membership(entry, process->pid) || is_known)
+	if (read_membership(entry, sample->tid) ||
+	    (sample->tid != process->pid && read_membership(entry, process->pid)) || is_known)
 		return NULL;
 	return inherit(labels, table, process, entry);
 }

@@ -9,17 +9,23 @@
 /* When `recent` is full it becomes `older`, so what is not used for that long is forgotten. */
 struct label_cache {
 	struct map recent, older;
+	size_t generation; /* The entries in a full one. */
 };
 
 struct cgroup_labels {
 	struct cgroup_mount mount;
 	struct label_cache by_id, by_process;
 	struct event_group births; /* perf's records of new cgroups. */
+	uint64_t membership_life;  /* Nothing tells of a process that moves, so /proc is read again.
+				    */
 	bool has_v1, has_v1_perf_event;
 };
 
 MUST_CHECK struct error *cgroup_labels_init(struct cgroup_labels *labels);
 void cgroup_labels_deinit(struct cgroup_labels *labels);
+
+/* For a recording without end: reads /proc less often, and remembers fewer processes. */
+void cgroup_labels_economise(struct cgroup_labels *labels);
 
 /*
  * Asks perf, if it will, for the path of each new cgroup: a short-lived one may be gone before its

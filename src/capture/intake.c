@@ -188,6 +188,8 @@ struct error *intake_sample(struct intake *intake, const struct sample *sample,
 	TRY(sideband_advance(&intake->sideband, sample->time));
 	if (sample->pid)
 		TRY(process_enter(&intake->processes, sample->pid, &view.process));
+	if (view.process)
+		TRY(process_catch_up(&intake->processes, view.process));
 	if (view.process && view.process->awaits_exec)
 		return NULL;
 	if (view.process && (sample->count || sample->position))

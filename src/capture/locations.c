@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/hash.h"
+#include "capture/kernel_code.h"
 #include "names/location.h"
 
 /* For the namers that are made ahead: libc's with its DWARF, and a few lesser ones. */
@@ -328,9 +329,11 @@ static void drop_outdated_kallsyms(struct locations *locations)
 {
 	struct namer_job *job = &locations->kernel_job;
 
-	if (locations->has_early_kallsyms &&
-	    !(job->namer && is_all_in_kernel_proper(locations, job->namer)))
+	if ((locations->has_early_kallsyms || locations->has_stale_kallsyms) &&
+	    !(job->namer && is_all_in_kernel_proper(locations, job->namer))) {
 		namer_job_reset(job);
+		locations->has_stale_kallsyms = false;
+	}
 	locations->has_early_kallsyms = false;
 }
 
@@ -346,6 +349,40 @@ static struct error *name_in_kernel(struct locations *locations)
 	TRY(name_all(locations->profile, namer, &locations->unnamed_in_kernel));
 	if (!locations->is_live)
 		namer_job_reset(&locations->kernel_job);
+	return NULL;
+}
+
+struct error *locations_refresh(struct locations *locations, const struct image_set *images,
+				uint64_t idle_since)
+{
+	struct profile *profile = locations->profile;
+	uint64_t stamp = kernel_code_stamp();
+
+	VECTOR_EACH(image, &images->images)
+		if ((*image)->locations && !has_unnamed(*image) && (*image)->last_used < idle_since)
+			drop_namer(locations, *image);
+	if (stamp == locations->kernel_stamp)
+		return NULL;
+	locations->kernel_stamp = stamp;
+	locations->has_stale_kallsyms = true;
+	for (uint32_t id = 1; id < locations->marks.count; id++) {
+		struct profile_location *location = &profile->locations.items[id];
+
+		if (location->mapping != locations->kernel_mapping &&
+		    profile_mapping(profile, location->mapping)->kind == FRAME_KERNEL) {
+			location->mapping = locations->kernel_mapping;
+			locations->marks.items[id] = 0;
+		}
+	}
+	/* Those that a sample has now are named again. The others wait for one. */
+	VECTOR_EACH(stack, &profile->stacks)
+		if (stack->location && locations->kernel_mapping &&
+		    profile->locations.items[stack->location].mapping ==
+			    locations->kernel_mapping &&
+		    !locations->marks.items[stack->location]) {
+			locations->marks.items[stack->location] = SEEN;
+			TRY(VECTOR_PUSH(&locations->unnamed_in_kernel.ids, stack->location));
+		}
 	return NULL;
 }
 

@@ -19,6 +19,8 @@ struct locations {
 	bool is_live; /* Naming is repeated, so it keeps its namers. */
 	struct namer_job kernel_job;
 	bool has_early_kallsyms; /* The job began while the kernel could still load code. */
+	uint64_t kernel_stamp;
+	bool has_stale_kallsyms; /* The kernel has loaded code since. */
 	struct namer_worker kernel_worker, file_worker;
 };
 
@@ -43,6 +45,13 @@ bool locations_ends_call(struct locations *locations, const struct image *image,
  * is for calling again and again while samples come in.
  */
 void locations_read_ahead(struct locations *locations, const struct image_set *images);
+
+/*
+ * For a recording without end, before each naming. Frees the symbols of the files that have had no
+ * sample since `idle_since`. If modules or BPF programs have changed, their frames count as new.
+ */
+MUST_CHECK struct error *locations_refresh(struct locations *locations,
+					   const struct image_set *images, uint64_t idle_since);
 
 /* Names all that is new. What goes wrong is a warning. */
 void locations_name_all(struct locations *locations, const struct image_set *images);

@@ -67,6 +67,7 @@ sources += files(
   'kernel/usercopy.c',
   'kernel/walkers.c',
   'libraries.c',
+  'kernel_code.c',
   'locations.c',
   'managed.c',
   'probe.c',

@@ -25,6 +25,10 @@
 #define READ_AHEAD_DELAY (500 * MILLISECOND)
 /* By then a command has loaded its libraries. */
 #define COMMAND_START_TIME (500 * MILLISECOND)
+/* A continuous recording sees a short command only now and then, and keeps what it made for it. */
+#define CONTINUOUS_FILE_HOLD (60 * SECOND)
+#define CONTINUOUS_LINGER (300 * SECOND)
+#define CONTINUOUS_SWEEP_INTERVAL (RECORDER_CONTINUOUS_INTERVAL_MS * MILLISECOND)
 
 struct recorder {
 	struct recorder_options options;
@@ -175,6 +179,20 @@ static struct error *add_events(struct recorder *recorder)
 	return NULL;
 }
 
+static void economise(struct recorder *recorder)
+{
+	struct intake *intake = &recorder->intake;
+	struct recorder_stats stats = { 0 };
+
+	recorder->engine->methods->add_stats(recorder->engine, &stats);
+	intake->is_continuous = true;
+	/* The user engine looks at mappings before it hands a sample in. */
+	intake->sideband.postpones = stats.engine == ENGINE_BPF;
+	intake->processes.files.hold_time = CONTINUOUS_FILE_HOLD;
+	intake->processes.files.images.extra_linger = CONTINUOUS_LINGER;
+	cgroup_labels_economise(&intake->collector.cgroups);
+}
+
 static struct error *set_up(struct recorder *recorder)
 {
 	const struct recorder_options *options = &recorder->options;
@@ -206,9 +224,10 @@ static struct error *set_up(struct recorder *recorder)
 	intake->collector.locations.symbols_only =
 		options->symbols_only ||
 		(options->is_live && !options->is_continuous && !options->events.has_own_tracer);
-	intake->is_continuous = options->is_continuous;
 	intake->collector.locations.is_live = options->is_live;
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
+	if (options->is_continuous)
+		economise(recorder);
 	if (options->command && recorder->engine->methods->prepare) {
 		unsigned runtimes = foresee_command(&intake->processes.files.images,
 						    options->command, setting.has_tracers);
@@ -358,7 +377,8 @@ struct error *recorder_work(struct recorder *recorder)
 		return NULL;
 	TRY(prepare_command(recorder, now));
 	TRY(sideband_advance(&recorder->intake.sideband, now - LATEST_SAMPLE));
-	if (now - recorder->swept_at >= SWEEP_INTERVAL) {
+	if (now - recorder->swept_at >=
+	    (recorder->options.is_continuous ? CONTINUOUS_SWEEP_INTERVAL : SWEEP_INTERVAL)) {
 		recorder->swept_at = now;
 		process_table_sweep(&recorder->intake.processes, now - LATEST_SAMPLE);
 		evict_tables(recorder, now);
@@ -399,8 +419,12 @@ struct error *recorder_stop(struct recorder *recorder)
 struct error *recorder_profile(struct recorder *recorder, struct profile **profile)
 {
 	struct collector *collector = &recorder->intake.collector;
+	const struct image_set *images = &recorder->intake.processes.files.images;
 
-	locations_name_all(&collector->locations, &recorder->intake.processes.files.images);
+	if (recorder->options.is_continuous)
+		TRY(locations_refresh(&collector->locations, images,
+				      MAX(clock_now(), CONTINUOUS_LINGER) - CONTINUOUS_LINGER));
+	locations_name_all(&collector->locations, images);
 	jit_names_settle(&collector->jit, &recorder->intake.processes);
 	if (recorder->started_at)
 		collector->profile->duration =

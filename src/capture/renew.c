@@ -5,7 +5,8 @@
 
 /* Below this it is cheaper to keep the locations than to name them again. */
 enum {
-	MOST_PARTS_KEPT = 1 << 16
+	MOST_PARTS_KEPT = 1 << 16,
+	MOST_PARTS_KEPT_FOR_LONG = 1 << 14,
 };
 
 static struct error *renew_profile(struct profile *profile, uint32_t lasting_strings)
@@ -49,6 +50,7 @@ static bool has_held_stacks(const struct intake *intake)
 struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_strings)
 {
 	struct profile *profile = intake->collector.profile;
+	size_t most = intake->is_continuous ? MOST_PARTS_KEPT_FOR_LONG : MOST_PARTS_KEPT;
 
 	VECTOR_EACH(value, &profile->values)
 		*value = 0;
@@ -57,7 +59,7 @@ struct error *intake_forget_samples(struct intake *intake, uint32_t lasting_stri
 	if (has_held_stacks(intake) || profile->locations.count + profile->stacks.count +
 						       profile->samples.count +
 						       intern_count(&profile->label_sets) <=
-					       MOST_PARTS_KEPT)
+					       most)
 		return NULL;
 	TRY(renew_profile(profile, lasting_strings));
 	memset(&intake->collector.recent, 0, sizeof intake->collector.recent);

@@ -12,7 +12,9 @@
 enum {
 	MOST_ANCESTORS = 16,
 	RING_SIZE = 512 << 10,
-	LONGEST_RECORD = PATH_MAX + 128
+	LONGEST_RECORD = PATH_MAX + 128,
+	MOST_SHARED_TEXTS = 4096,
+	LONGEST_SHARED_TEXT = 200,
 };
 
 struct error *sideband_init(struct sideband *sideband, struct process_table *table, int epoll_fd)
@@ -27,6 +29,7 @@ void sideband_deinit(struct sideband *sideband)
 	VECTOR_EACH(change, &sideband->pending)
 		free(change->text);
 	VECTOR_DEINIT(&sideband->pending);
+	intern_deinit(&sideband->texts);
 	VECTOR_DEINIT(&sideband->watches);
 	VECTOR_DEINIT(&sideband->listeners);
 }
@@ -141,11 +144,27 @@ void sideband_watch_again(struct sideband *sideband, struct process *process)
 	}
 }
 
+static struct error *keep_text(struct intern *texts, const char *text, struct change *change)
+{
+	size_t size = strlen(text);
+	uint32_t id;
+
+	if (!intern_find(texts, text, size, &id)) {
+		if (size > LONGEST_SHARED_TEXT || intern_count(texts) == MOST_SHARED_TEXTS) {
+			change->map.path = change->text = strdup(text);
+			return change->text ? NULL : error_no_memory();
+		}
+		TRY(intern_add(texts, text, size, &id));
+	}
+	change->map.path = intern_data(texts, id);
+	return NULL;
+}
+
 static struct error *enqueue(struct sideband *sideband, struct change change, const char *text)
 {
 	TRY(VECTOR_RESERVE(&sideband->pending, 1));
-	if (text && !(change.map.path = change.text = strdup(text)))
-		return error_no_memory();
+	if (text)
+		TRY(keep_text(&sideband->texts, text, &change));
 	sideband->pending.items[sideband->pending.count++] = change;
 	return NULL;
 }
@@ -255,12 +274,17 @@ struct error *sideband_read(struct sideband *sideband)
 	return NULL;
 }
 
-static struct error *apply_to(struct process_table *table, struct process *process,
+static struct error *apply_to(const struct sideband *sideband, struct process *process,
 			      const struct change *change)
 {
+	struct process_table *table = sideband->table;
+
 	switch (change->kind) {
 	case MAPPED:
 		process->checked_until = 0;
+		if (sideband->postpones && !process->start_time && !change->text)
+			return process_postpone_mapping(table, process, &change->map, change->time);
+		TRY(process_catch_up(table, process));
 		return process_mapped(table, process, &change->map, change->time);
 	case EXITED:
 		process->lost_a_thread = true;
@@ -270,7 +294,7 @@ static struct error *apply_to(struct process_table *table, struct process *proce
 		return NULL;
 	case CALLED_EXEC:
 	case RENAMED:
-		snprintf(process->comm, sizeof process->comm, "%s", change->text);
+		strncpy(process->comm, change->map.path, sizeof process->comm - 1);
 		return NULL;
 	default:
 		return NULL;
@@ -283,6 +307,8 @@ static struct error *apply_fork(struct sideband *sideband, const struct change *
 	struct process *parent = process_find(sideband->table, change->other);
 	pid_t parent_pid = change->other, child_pid = change->pid;
 
+	if (parent)
+		TRY(process_catch_up(sideband->table, parent));
 	if (parent && !process_is_trusted(sideband->table, parent) &&
 	    change->time >= MAX(sideband->losing_until, parent->checked_until))
 		TRY(sideband_recover(sideband, parent, parent_pid, change->time));
@@ -315,7 +341,7 @@ static struct error *apply(struct sideband *sideband, const struct change *chang
 		return NULL;
 	if (change->time < sideband->losing_until)
 		process_distrust(table, process);
-	return apply_to(table, process, change);
+	return apply_to(sideband, process, change);
 }
 
 struct error *sideband_advance(struct sideband *sideband, uint64_t time)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/intern.h"
 #include "capture/event_group.h"
 #include "process/processes.h"
 
@@ -23,10 +24,10 @@ struct change {
 	uint64_t time, sequence;
 	enum change_kind kind;
 	pid_t pid;
-	pid_t other; /* The parent for FORKED, and otherwise the thread. */
-	struct map_report map;
-	char *text;   /* The path or the name. */
-	bool is_told; /* To the listeners. */
+	pid_t other;	       /* The parent for FORKED, and otherwise the thread. */
+	struct map_report map; /* Its path is the name for CALLED_EXEC and RENAMED. */
+	char *text;	       /* The path, if the change owns it. */
+	bool is_told;	       /* To the listeners. */
 };
 
 /* Hears of each change as soon as it is read, which may be on the stand-in's thread. */
@@ -41,6 +42,9 @@ struct sideband {
 	VECTOR(struct change) pending; /* By time. */
 	size_t applied;		       /* How many of them. */
 	VECTOR(struct sideband_listener *) listeners;
+	struct intern
+		texts;	/* The first few thousand paths and names, which come again and again. */
+	bool postpones; /* The mappings of processes that have had no sample. */
 	uint64_t read_at;
 	uint64_t losing_until; /* Records from before this may be missing. */
 	uint64_t lost_records, throttles;

@@ -41,6 +41,12 @@ struct error *filter_take_option(struct filter *filter, int option, const char *
 		return VECTOR_PUSH(&filter->cgroups.names, value);
 	case FILTER_CONTAINER:
 		return VECTOR_PUSH(&filter->containers.names, value);
+	case FILTER_LABEL:
+		if (*value == '=' || !strchr(value, '='))
+			return error_new(
+				"--label takes KEY=TEXT, such as unit=nginx.service, not '%s'",
+				value);
+		return VECTOR_PUSH(&filter->labels.names, value);
 	case FILTER_PID:
 		return cli_parse_ids("--pid", value, &filter->pids);
 	case FILTER_TID:

@@ -13,6 +13,7 @@ enum filter_option {
 	FILTER_TID,
 	FILTER_CGROUP,
 	FILTER_CONTAINER,
+	FILTER_LABEL,
 	FILTER_FOCUS,
 	FILTER_IGNORE,
 	FILTER_HIDE,
@@ -26,14 +27,14 @@ enum filter_option {
 	}
 
 /* Entries for getopt_long()'s table. */
-#define FILTER_OPTIONS                                                                        \
-	FILTER_OPTION("process", FILTER_PROCESS), FILTER_OPTION("pid", FILTER_PID),           \
-		FILTER_OPTION("thread", FILTER_THREAD), FILTER_OPTION("tid", FILTER_TID),     \
-		FILTER_OPTION("cgroup", FILTER_CGROUP),                                       \
-		FILTER_OPTION("container", FILTER_CONTAINER),                                 \
-		FILTER_OPTION("focus", FILTER_FOCUS), FILTER_OPTION("ignore", FILTER_IGNORE), \
-		FILTER_OPTION("hide", FILTER_HIDE),                                           \
-		{ "hide-runtime", no_argument, NULL, FILTER_HIDE_RUNTIME },                   \
+#define FILTER_OPTIONS                                                                      \
+	FILTER_OPTION("process", FILTER_PROCESS), FILTER_OPTION("pid", FILTER_PID),         \
+		FILTER_OPTION("thread", FILTER_THREAD), FILTER_OPTION("tid", FILTER_TID),   \
+		FILTER_OPTION("cgroup", FILTER_CGROUP),                                     \
+		FILTER_OPTION("container", FILTER_CONTAINER),                               \
+		FILTER_OPTION("label", FILTER_LABEL), FILTER_OPTION("focus", FILTER_FOCUS), \
+		FILTER_OPTION("ignore", FILTER_IGNORE), FILTER_OPTION("hide", FILTER_HIDE), \
+		{ "hide-runtime", no_argument, NULL, FILTER_HIDE_RUNTIME },                 \
 		FILTER_OPTION("time", FILTER_TIME)
 
 #define FILTER_HELP                                                                            \
@@ -44,6 +45,9 @@ enum filter_option {
 	"      --tid TID,...    only these threads\n"                                          \
 	"      --cgroup PATH    only this cgroup and those below it\n"                         \
 	"      --container ID   only the container whose id starts so\n"                       \
+	"      --label KEY=TEXT\n"                                                             \
+	"                       only samples so labelled, such as unit=nginx.service or "      \
+	"host=db*\n"                                                                           \
 	"      --focus REGEX    only stacks that hold a matching function\n"                   \
 	"      --ignore REGEX   no stack that holds a matching function\n"                     \
 	"      --hide REGEX     drop matching frames, and count them as their callers\n"       \

@@ -7,6 +7,10 @@
 
 #include "base/hash.h"
 
+enum {
+	MOST_HELD_FILES = 128
+};
+
 static uint64_t key_of(const struct file_identity *identity, const char *path)
 {
 	return hash_mix(hash_bytes(identity, sizeof *identity), hash_bytes(path, strlen(path)));
@@ -14,6 +18,8 @@ static uint64_t key_of(const struct file_identity *identity, const char *path)
 
 void file_set_deinit(struct file_set *set)
 {
+	file_set_sweep(set, UINT64_MAX);
+	VECTOR_DEINIT(&set->held);
 	map_deinit(&set->files);
 	image_set_deinit(&set->images);
 	identity_probe_deinit(&set->probe);
@@ -29,9 +35,12 @@ static bool may_have_been_rewritten(const struct mapped_file *file)
 {
 	struct stat status;
 
-	return mapped_file_has_changed(file) ||
-	       (file->fd >= 0 && !fstat(file->fd, &status) && status.st_nlink &&
-		nanoseconds_of(status.st_ctim) != file->version.changed);
+	if (file->fd < 0 || fstat(file->fd, &status))
+		return false;
+	if (nanoseconds_of(status.st_ctim) != file->version.changed)
+		return status.st_nlink || mapped_file_has_changed(file);
+	return (uint64_t)status.st_size != file->version.size ||
+	       nanoseconds_of(status.st_mtim) != file->version.modified;
 }
 
 struct error *file_set_get(struct file_set *set, const struct map_report *report,
@@ -73,6 +82,28 @@ void file_set_release(struct file_set *set, struct mapped_file *file)
 		file->image->users--;
 	fd_cleanup(&file->fd);
 	free(file);
+}
+
+static void hold(struct file_set *set, struct mapped_file *file)
+{
+	struct error *error =
+		VECTOR_PUSH(&set->held, (struct held_file){ file, clock_now() + set->hold_time });
+
+	file->users += !error;
+	error_destroy(error);
+}
+
+void file_set_sweep(struct file_set *set, uint64_t time)
+{
+	size_t kept = 0, left = set->held.count;
+
+	VECTOR_EACH(held, &set->held) {
+		if (left-- > MOST_HELD_FILES || held->until <= time)
+			file_set_release(set, held->file);
+		else
+			set->held.items[kept++] = *held;
+	}
+	set->held.count = kept;
 }
 
 struct error *vdso_open(struct elf_file **elf)
@@ -136,6 +167,8 @@ struct image *file_set_open(struct file_set *set, struct mapped_file *file,
 		/* Another process may still lead to the file. */
 		image_set_warn_once(&set->images, file->path, open_image(set, file, &where));
 		image_set_busy(&set->images, false);
+		if (file->image && set->hold_time)
+			hold(set, file);
 	}
 	return file->image;
 }

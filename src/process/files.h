@@ -18,11 +18,19 @@ struct mapped_file {
 	char path[];
 };
 
+struct held_file {
+	struct mapped_file *file;
+	uint64_t until;
+};
+
 /* All zero but `images.warnings` is an empty set. */
 struct file_set {
 	struct map files;
 	struct image_set images;
 	struct identity_probe probe;
+	/* If not 0, a file stays open this long, for the next short process that maps it. */
+	uint64_t hold_time;
+	VECTOR(struct held_file) held; /* The first to be let go first. */
 };
 
 #define VDSO_PATH "[vdso]"
@@ -38,6 +46,9 @@ MUST_CHECK struct error *file_set_get(struct file_set *set, const struct map_rep
 				      struct mapped_file **file);
 /* Accepts NULL. */
 void file_set_release(struct file_set *set, struct mapped_file *file);
+
+/* Lets go of the files that have been held long enough at `time`, or are too many. */
+void file_set_sweep(struct file_set *set, uint64_t time);
 
 /* Whether someone has written to the file since it got its image. */
 bool mapped_file_has_changed(const struct mapped_file *file);

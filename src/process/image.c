@@ -182,8 +182,10 @@ void image_set_trim(struct image_set *set, uint64_t time)
 
 	VECTOR_SORT(&set->images, newest_first);
 	VECTOR_EACH(image, &set->images) {
+		uint64_t extra = (*image)->original_fd < 0 ? set->extra_linger : 0;
+
 		if (!(*image)->users &&
-		    ((*image)->last_used < time || ++unused > MOST_UNUSED_IMAGES))
+		    ((*image)->last_used + extra < time || ++unused > MOST_UNUSED_IMAGES))
 			retire(set, *image);
 		else
 			set->images.items[kept++] = *image;

@@ -40,6 +40,7 @@ struct image_set {
 	const struct warnings *warnings;
 	struct map reported; /* Hashes of the paths that have had their warning. */
 	uint64_t copied_bytes;
+	uint64_t extra_linger; /* Added by image_set_trim(), for an image that is no copy. */
 	uint64_t tables_built, rows_built;
 	/* Called before an image is freed. May be NULL. */
 	void (*retire)(void *context, struct image *image);

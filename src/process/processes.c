@@ -14,6 +14,7 @@
 enum {
 	SWEEPS_BETWEEN_ROLL_CALLS = 32, /* Those catch the exits whose records were lost. */
 	LARGEST_SEGMENT_GAP = 4 << 20,
+	MOST_POSTPONED = 64,
 };
 
 void process_invalidate(struct process_table *table, struct process *process)
@@ -32,6 +33,7 @@ void process_reset(struct process_table *table, struct process *process)
 	if (table->forget_runtimes)
 		table->forget_runtimes(process);
 	space_clear(&process->space, &table->files);
+	process->postponed.count = 0;
 	process->start_time = process->exec_id = process->cgroup = 0;
 	process->snapshot_time = process->gone_at = process->checked_until = 0;
 	process->lost_main_thread = process->awaits_exec = process->was_pruned = false;
@@ -41,6 +43,7 @@ void process_reset(struct process_table *table, struct process *process)
 static void process_destroy(struct process_table *table, struct process *process)
 {
 	process_reset(table, process);
+	VECTOR_DEINIT(&process->postponed);
 	free(process);
 }
 
@@ -122,6 +125,22 @@ struct error *process_mapped(struct process_table *table, struct process *proces
 			     const struct map_report *report, uint64_t time)
 {
 	return map_beside(table, process, report, NULL, time);
+}
+
+struct error *process_postpone_mapping(struct process_table *table, struct process *process,
+				       const struct map_report *report, uint64_t time)
+{
+	if (process->postponed.count == MOST_POSTPONED)
+		TRY(process_catch_up(table, process));
+	return VECTOR_PUSH(&process->postponed, (struct postponed_mapping){ *report, time });
+}
+
+struct error *process_catch_up(struct process_table *table, struct process *process)
+{
+	VECTOR_EACH(mapping, &process->postponed)
+		TRY(process_mapped(table, process, &mapping->report, mapping->time));
+	VECTOR_DEINIT(&process->postponed);
+	return NULL;
 }
 
 void process_table_distrust(struct process_table *table)
@@ -306,5 +325,6 @@ void process_table_sweep(struct process_table *table, uint64_t settled)
 		map_remove(&table->processes, (uint64_t)(*process)->pid);
 		process_destroy(table, *process);
 	}
+	file_set_sweep(&table->files, settled);
 	image_set_trim(&table->files.images, idle_before);
 }

@@ -3,10 +3,16 @@
 
 #include "process/space.h"
 
+struct postponed_mapping {
+	struct map_report report;
+	uint64_t time;
+};
+
 struct process {
 	pid_t pid, parent;
 	char comm[COMM_SIZE];
 	struct address_space space;
+	VECTOR(struct postponed_mapping) postponed; /* Not in `space` until process_catch_up(). */
 	uint64_t salt;	/* For cached rules. It changes whenever they become wrong. */
 	uint64_t trust; /* The table's, unless records of this process may have been missed. */
 	uint64_t snapshot_time, gone_at;
@@ -51,6 +57,15 @@ MUST_CHECK struct error *process_forked(struct process_table *table, pid_t paren
 MUST_CHECK struct error *process_called_exec(struct process_table *table, pid_t pid);
 MUST_CHECK struct error *process_mapped(struct process_table *table, struct process *process,
 					const struct map_report *report, uint64_t time);
+
+/*
+ * Most short processes are never sampled, so what they map can wait. The path must outlive the
+ * table. Call process_catch_up() before anything looks at the mappings, or adds to them.
+ */
+MUST_CHECK struct error *process_postpone_mapping(struct process_table *table,
+						  struct process *process,
+						  const struct map_report *report, uint64_t time);
+MUST_CHECK struct error *process_catch_up(struct process_table *table, struct process *process);
 
 /* Forgets its address space. */
 void process_reset(struct process_table *table, struct process *process);

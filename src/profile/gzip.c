@@ -13,10 +13,11 @@ enum {
 	CHUNK_SIZE = 32768,
 };
 
-struct error *gzip_writer_init(struct gzip_writer *writer, FILE *stream)
+struct error *gzip_writer_init(struct gzip_writer *writer, FILE *stream, bool is_quick)
 {
 	*writer = (struct gzip_writer){ .stream = stream };
-	if (deflateInit2(&writer->deflater, LEVEL, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY))
+	if (deflateInit2(&writer->deflater, is_quick ? Z_BEST_SPEED : LEVEL, Z_DEFLATED,
+			 GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY))
 		return error_no_memory();
 	return NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #define ZLIB_CONST
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <zlib.h>
@@ -17,7 +18,7 @@ struct gzip_writer {
 	uint8_t waiting[16384];
 };
 
-MUST_CHECK struct error *gzip_writer_init(struct gzip_writer *writer, FILE *stream);
+MUST_CHECK struct error *gzip_writer_init(struct gzip_writer *writer, FILE *stream, bool is_quick);
 void gzip_writer_deinit(struct gzip_writer *writer);
 void gzip_write(struct gzip_writer *writer, const uint8_t *data, size_t size);
 /* Says that another kind of data follows, which then gets Huffman codes of its own. */

@@ -15,6 +15,9 @@
 /* Writes what the samples use. The bytes do not depend on the order in which parts were added. */
 MUST_CHECK struct error *pprof_write(const struct profile *profile, FILE *stream);
 
+/* The same content, with the least effort at compression. */
+MUST_CHECK struct error *pprof_write_quickly(const struct profile *profile, FILE *stream);
+
 /* Reads pprof from any tool, already inflated. */
 MUST_CHECK struct error *pprof_parse(struct bytes file, struct profile **profile);
 

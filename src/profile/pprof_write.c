@@ -17,6 +17,7 @@ struct writer {
 	struct pprof_order order;
 	struct gzip_writer gzip;
 	struct intern strings; /* The file's string table. */
+	uint32_t *string_ids;  /* For each of the profile's strings: its index there, or 0. */
 
 	/* The lists inside the message at hand. protobuf-c wants a pointer to each message. */
 	VECTOR(uint64_t) location_ids;
@@ -31,6 +32,7 @@ static void writer_deinit(struct writer *writer)
 	pprof_order_deinit(&writer->order);
 	gzip_writer_deinit(&writer->gzip);
 	intern_deinit(&writer->strings);
+	free(writer->string_ids);
 	free(writer->location_ids.items);
 	free(writer->labels.items);
 	free(writer->label_pointers.items);
@@ -78,7 +80,12 @@ static struct error *add_text(struct writer *writer, const char *prefix, const c
 
 static struct error *add_string(struct writer *writer, uint32_t string, int64_t *index)
 {
-	return add_text(writer, "", profile_string(writer->profile, string), index);
+	*index = writer->string_ids[string];
+	if (string && !*index) {
+		TRY(add_text(writer, "", profile_string(writer->profile, string), index));
+		writer->string_ids[string] = (uint32_t)*index;
+	}
+	return NULL;
 }
 
 static struct error *fill_value_type(struct writer *writer, struct profile_value_type type,
@@ -279,12 +286,15 @@ static struct error *write_code(struct writer *writer)
 	return nameless_used ? write_function(writer, 0, nameless_function(writer)) : NULL;
 }
 
-struct error *pprof_write(const struct profile *profile, FILE *stream)
+static struct error *write_all(const struct profile *profile, FILE *stream, bool is_quick)
 {
 	AUTO(writer) writer = { .sink = { append }, .profile = profile };
 
 	TRY(pprof_order_init(&writer.order, profile));
-	TRY(gzip_writer_init(&writer.gzip, stream));
+	TRY(gzip_writer_init(&writer.gzip, stream, is_quick));
+	writer.string_ids = calloc(intern_count(&profile->strings), sizeof *writer.string_ids);
+	if (!writer.string_ids)
+		return error_no_memory();
 	TRY(write_header(&writer));
 	VECTOR_EACH(sample, &writer.order.samples)
 		TRY(write_sample(&writer, &profile->samples.items[*sample]));
@@ -295,4 +305,14 @@ struct error *pprof_write(const struct profile *profile, FILE *stream)
 		EMIT(&writer, string_table,
 		     ((ProtobufCBinaryData){ string->size, (uint8_t *)string->data }));
 	return gzip_writer_finish(&writer.gzip);
+}
+
+struct error *pprof_write(const struct profile *profile, FILE *stream)
+{
+	return write_all(profile, stream, false);
+}
+
+struct error *pprof_write_quickly(const struct profile *profile, FILE *stream)
+{
+	return write_all(profile, stream, true);
 }

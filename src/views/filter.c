@@ -59,6 +59,7 @@ void filter_deinit(struct filter *filter)
 	VECTOR_DEINIT(&filter->threads.names);
 	VECTOR_DEINIT(&filter->cgroups.names);
 	VECTOR_DEINIT(&filter->containers.names);
+	VECTOR_DEINIT(&filter->labels.names);
 	VECTOR_DEINIT(&filter->pids.ids);
 	VECTOR_DEINIT(&filter->tids.ids);
 	pattern_list_deinit(&filter->focus);
@@ -223,6 +224,37 @@ static bool has_id(const struct profile *profile, uint32_t labels, const char *k
 	return !list->ids.count;
 }
 
+/* The text of the label whose key is what `wanted` has before its '='; or NULL. */
+static const char *label_text(const struct profile *profile, uint32_t labels, const char *wanted)
+{
+	struct reader set = profile_labels(profile, labels);
+	struct profile_label label;
+
+	while (profile_next_label(&set, &label)) {
+		const char *key = profile_string(profile, label.key);
+
+		if (label.text && starts_with(wanted, key) && wanted[strlen(key)] == '=')
+			return profile_string(profile, label.text);
+	}
+	return NULL;
+}
+
+static bool has_labels(const struct profile *profile, uint32_t labels, const struct name_list *list)
+{
+	VECTOR_EACH(wanted, &list->names) {
+		const char *text = label_text(profile, labels, *wanted);
+		size_t size = strcspn(*wanted, "=") + 1;
+		bool fits = false;
+
+		VECTOR_EACH(other, &list->names)
+			fits |= text && !strncmp(*other, *wanted, size) &&
+				(!strcmp(*other + size, text) || !fnmatch(*other + size, text, 0));
+		if (!fits)
+			return false;
+	}
+	return true;
+}
+
 static bool passes(const struct sieve *sieve, const struct profile_sample *sample)
 {
 	const struct filter *filter = sieve->filter;
@@ -237,6 +269,7 @@ static bool passes(const struct sieve *sieve, const struct profile_sample *sampl
 	       has_name(profile, labels, LABEL_THREAD, &filter->threads, is_task) &&
 	       has_name(profile, labels, LABEL_CGROUP, &filter->cgroups, is_in_cgroup) &&
 	       has_name(profile, labels, LABEL_CONTAINER, &filter->containers, starts_with) &&
+	       has_labels(profile, labels, &filter->labels) &&
 	       has_id(profile, labels, LABEL_PID, &filter->pids) &&
 	       has_id(profile, labels, LABEL_TID, &filter->tids);
 }
@@ -282,7 +315,7 @@ static bool is_empty(const struct filter *filter)
 {
 	return !filter->processes.names.count && !filter->threads.names.count &&
 	       !filter->cgroups.names.count && !filter->containers.names.count &&
-	       !filter->pids.ids.count && !filter->tids.ids.count &&
+	       !filter->labels.names.count && !filter->pids.ids.count && !filter->tids.ids.count &&
 	       !filter->focus.patterns.count && !filter->ignore.patterns.count &&
 	       !filter->hide.patterns.count && !filter->hides_runtime && !filter->has_range;
 }

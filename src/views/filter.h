@@ -24,6 +24,7 @@ struct filter {
 	struct name_list processes, threads; /* Names, or shell patterns. */
 	struct name_list cgroups;	     /* Each with those below it. */
 	struct name_list containers;	     /* The start of an id. */
+	struct name_list labels; /* KEY=PATTERN. Each key must pass, by any of its patterns. */
 	struct id_list pids, tids;
 	struct pattern_list focus, ignore, hide;
 	bool hides_runtime; /* The native frames of the files that hold a managed runtime. */

@@ -82,6 +82,55 @@ TEST(a_name_of_any_length_fits)
 	assert_int_equal(strlen(id), sizeof id - 1);
 }
 
+TEST(the_unit_is_the_innermost_that_holds_processes)
+{
+	static const char *const cases[][2] = {
+		{ "/system.slice/nginx.service", "nginx.service" },
+		{ "/system.slice/nginx.service/workers/3", "nginx.service" },
+		{ "/system.slice/system-getty.slice/getty@tty1.service", "getty@tty1.service" },
+		{ "/user.slice/user-1000.slice/user@1000.service/app.slice/a\\x2db.scope",
+		  "a\\x2db.scope" },
+		{ "/system.slice/_cpu.service", "cpu.service" },
+		{ "/init.scope", "init.scope" },
+		{ "/system.slice", "" },
+		{ "/.service", "" },
+		{ "/", "" },
+		{ "", "" },
+	};
+	char unit[CONTAINER_ID_SIZE];
+
+	for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+		assert_int_equal(unit_of_cgroup(cases[i][0], unit), *cases[i][1] != 0);
+		assert_string_equal(unit, cases[i][1]);
+	}
+}
+
+#define UID "3f1c9a52-7c1e-4b7e-9d55-0c2f6a1b8e44"
+#define STATIC_UID "0123456789abcdef0123456789abcdef"
+
+TEST(a_pod_gives_its_uid_under_systemd_and_cgroupfs)
+{
+	static const char *const cases[][2] = {
+		{ "/kubepods/burstable/pod" UID "/" ID, UID },
+		{ "/kubepods/pod" STATIC_UID, STATIC_UID },
+		{ "/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-" POD
+		  ".slice/crio-" ID ".scope",
+		  UID },
+		{ "/system.slice/containerd.service/kubepods-" POD ".slice:cri-containerd:" ID,
+		  UID },
+		{ "/system.slice/podman.service", "" },
+		{ "/machine.slice/libpod-" ID ".scope", "" },
+		{ "/kubepods/pod" UID "x", "" },
+		{ "/kubepods.slice/kubepods-pod.slice", "" },
+	};
+	char uid[CONTAINER_ID_SIZE];
+
+	for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+		assert_int_equal(pod_of_cgroup(cases[i][0], uid), *cases[i][1] != 0);
+		assert_string_equal(uid, cases[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -90,6 +139,8 @@ int main(void)
 		cmocka_unit_test(the_innermost_container_counts),
 		cmocka_unit_test(monitors_and_lookalikes_are_no_containers),
 		cmocka_unit_test(a_name_of_any_length_fits),
+		cmocka_unit_test(the_unit_is_the_innermost_that_holds_processes),
+		cmocka_unit_test(a_pod_gives_its_uid_under_systemd_and_cgroupfs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

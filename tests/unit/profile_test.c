@@ -263,7 +263,7 @@ static void inflating_stops_at_the_limit(void **state)
 	struct error *error;
 
 	(void)state;
-	must(gzip_writer_init(&writer, stream));
+	must(gzip_writer_init(&writer, stream, false));
 	for (int i = 0; i < 3; i++)
 		gzip_write(&writer, zeros, sizeof zeros);
 	must(gzip_writer_finish(&writer));

@@ -208,7 +208,7 @@ static struct error *hear(struct sideband_listener *listener, const struct chang
 	if (change->kind == FORKED)
 		TRY(take_fork(sites, change));
 	TRY(VECTOR_RESERVE(&sites->news, 1));
-	copy.map.path = copy.text = strdup(change->text ?: "");
+	copy.map.path = copy.text = strdup(change->map.path ?: "");
 	if (!copy.text)
 		return error_no_memory();
 	sites->news.items[sites->news.count++] = copy;
