@@ -1,5 +1,6 @@
 sources += files(
   'archive.c',
+  'ground.c',
   'labels.c',
   'metrics.c',
   'store.c',

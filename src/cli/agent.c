@@ -1,15 +1,18 @@
 /* unspool agent: profiles without end, and saves a file for each interval. */
 #include <malloc.h>
 
+#include "agent/ground.h"
 #include "agent/metrics.h"
 #include "base/capabilities.h"
 #include "base/clock.h"
+#include "base/numbers.h"
 #include "base/output.h"
 #include "cli/agent/options.h"
 #include "cli/record/session.h"
 
 /* The limit on warnings suits a recording that ends. This is how often it starts afresh. */
 #define WARNING_PERIOD (3600 * SECOND)
+#define GROUND_CHECK_INTERVAL (5 * SECOND)
 #define LAST_PUSH_TIME (5 * SECOND)
 #define METRICS_ARE_BACK "the metrics are being written again"
 
@@ -19,9 +22,10 @@ struct agent {
 	struct push *push; /* NULL without --push. */
 	struct recorder_stats stats;
 	uint64_t started_at;	/* On the wall clock. */
-	uint64_t interval_from; /* On the monotonic clock, as is the next. */
-	uint64_t warnings_from;
-	bool cannot_save, cannot_write_metrics;
+	uint64_t interval_from; /* On the monotonic clock, as are the next. */
+	uint64_t warnings_from, ground_checked_at;
+	struct ground ground;
+	bool cannot_renew, cannot_save, cannot_write_metrics;
 };
 
 static void agent_deinit(struct agent *agent)
@@ -87,11 +91,39 @@ static struct error *save_interval(struct agent *agent, struct session *session)
 	return recorder_forget_samples(session->recorder);
 }
 
+/* Until a new recorder can be made, the old one stays. */
+static struct error *follow_ground(struct agent *agent, struct session *session)
+{
+	struct ground now = ground_read(agent->options->record.cgroup);
+	const char *change = ground_change(agent->ground, now);
+	AUTO_PTR(recorder) fresh = NULL;
+
+	agent->ground_checked_at = clock_now();
+	if (!change)
+		return NULL;
+	tell_change(&agent->cannot_renew,
+		    error_prefix(session_make_recorder(session, &fresh), "%s", change),
+		    "recording is possible again");
+	if (!fresh)
+		return NULL;
+	cli_note("%s; starting afresh", change);
+	TRY(recorder_stop(session->recorder));
+	TRY(save_interval(agent, session));
+	recorder_destroy(session->recorder);
+	session->recorder = TAKE(fresh);
+	session->attend_due = end_of_interval(agent);
+	agent->ground = now;
+	return recorder_start(session->recorder);
+}
+
 static struct error *attend(struct session *session, void *context)
 {
 	struct agent *agent = context;
 
 	push_report(agent->push);
+	if (clock_now() - agent->ground_checked_at >=
+	    MIN(GROUND_CHECK_INTERVAL, agent->options->interval))
+		TRY(follow_ground(agent, session));
 	if (clock_now() < session->attend_due)
 		return NULL;
 	TRY(save_interval(agent, session));
@@ -142,6 +174,7 @@ static struct error *begin(struct agent *agent, struct session *session)
 	session->attend = attend;
 	session->attend_context = agent;
 	session->is_continuous = true;
+	agent->ground = ground_read(agent->options->record.cgroup);
 	TRY(session_begin(session, false));
 	agent->interval_from = agent->warnings_from = session->started;
 	session->attend_due = end_of_interval(agent);

@@ -154,7 +154,8 @@ static struct error *explain_nothing(int fd, const char *directory)
 
 	TRY(archive_list(&all, fd, directory, INT64_MIN, INT64_MAX));
 	if (!all.files.count)
-		return error_new("%s is a directory with no profiles from `unspool agent`",
+		return error_new("%s is a directory with no profiles from `unspool agent`; name "
+				 "any others as files",
 				 directory);
 	last = &all.files.items[all.files.count - 1];
 	return error_new("%s has no profile from that time; it covers %s to %s", directory,

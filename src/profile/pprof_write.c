@@ -25,6 +25,7 @@ struct writer {
 	VECTOR(Pprof__Label *) label_pointers;
 	VECTOR(Pprof__Line) lines;
 	VECTOR(Pprof__Line *) line_pointers;
+	VECTOR(uint8_t) packed;
 };
 
 static void writer_deinit(struct writer *writer)
@@ -32,6 +33,7 @@ static void writer_deinit(struct writer *writer)
 	pprof_order_deinit(&writer->order);
 	gzip_writer_deinit(&writer->gzip);
 	intern_deinit(&writer->strings);
+	free(writer->packed.items);
 	free(writer->string_ids);
 	free(writer->location_ids.items);
 	free(writer->labels.items);
@@ -54,6 +56,37 @@ static void append(ProtobufCBuffer *sink, size_t size, const uint8_t *data)
 		whole.field = &only;                                     \
 		pprof__profile__pack_to_buffer(&whole, &(writer)->sink); \
 	} while (0)
+
+/* The fields of a Profile that there are thousands of. */
+enum {
+	FIELD_SAMPLE = 2,
+	FIELD_LOCATION = 4,
+	FIELD_FUNCTION = 5,
+	FIELD_STRING = 6,
+};
+
+/* What EMIT() would write before `size` bytes of such a field. It takes several times as long. */
+static void begin_field(struct writer *writer, uint8_t field, size_t size)
+{
+	uint8_t head[11] = { (uint8_t)(field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) };
+	size_t length = 1;
+
+	for (; size >= 0x80; size >>= 7)
+		head[length++] = (uint8_t)(size | 0x80);
+	head[length++] = (uint8_t)size;
+	gzip_write(&writer->gzip, head, length);
+}
+
+static struct error *emit(struct writer *writer, uint8_t field, const ProtobufCMessage *message)
+{
+	size_t size = protobuf_c_message_get_packed_size(message);
+
+	TRY(VECTOR_RESERVE(&writer->packed, size + 1));
+	protobuf_c_message_pack(message, writer->packed.items);
+	begin_field(writer, field, size);
+	gzip_write(&writer->gzip, writer->packed.items, size);
+	return NULL;
+}
 
 /* Strict protobuf readers refuse a whole file for one string that is not UTF-8. */
 static struct error *add_text(struct writer *writer, const char *prefix, const char *text,
@@ -171,8 +204,7 @@ static struct error *write_sample(struct writer *writer, const struct profile_sa
 	message.n_value = profile->value_types.count;
 	message.value = (int64_t *)profile_values(profile, sample);
 	TRY(fill_labels(writer, sample->labels, &message));
-	EMIT(writer, sample, &message);
-	return NULL;
+	return emit(writer, FIELD_SAMPLE, &message.base);
 }
 
 /* What the locations of a mapping have. pprof looks for the binary only if names are missing. */
@@ -255,8 +287,7 @@ static struct error *write_location(struct writer *writer, uint32_t part, bool *
 		line->line = from.line;
 		*nameless_used |= !from.function;
 	}
-	EMIT(writer, location, &message);
-	return NULL;
+	return emit(writer, FIELD_LOCATION, &message.base);
 }
 
 static struct error *write_function(struct writer *writer, uint32_t part, uint64_t id)
@@ -269,8 +300,7 @@ static struct error *write_function(struct writer *writer, uint32_t part, uint64
 	TRY(add_string(writer, function->linkage_name, &message.system_name));
 	TRY(add_string(writer, function->file, &message.filename));
 	message.start_line = function->start_line;
-	EMIT(writer, function, &message);
-	return NULL;
+	return emit(writer, FIELD_FUNCTION, &message.base);
 }
 
 static struct error *write_code(struct writer *writer)
@@ -301,9 +331,10 @@ static struct error *write_all(const struct profile *profile, FILE *stream, bool
 	gzip_end_block(&writer.gzip);
 	TRY(write_code(&writer));
 	gzip_end_block(&writer.gzip);
-	VECTOR_EACH(string, &writer.strings.entries)
-		EMIT(&writer, string_table,
-		     ((ProtobufCBinaryData){ string->size, (uint8_t *)string->data }));
+	VECTOR_EACH(string, &writer.strings.entries) {
+		begin_field(&writer, FIELD_STRING, string->size);
+		gzip_write(&writer.gzip, string->data, string->size);
+	}
 	return gzip_writer_finish(&writer.gzip);
 }
 

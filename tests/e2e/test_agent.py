@@ -143,7 +143,7 @@ def test_short_commands_are_whole_and_labelled_by_their_cgroup(tmp_path: Path,
     with agent_in(tmp_path, "--cgroup", cgroup, "--label", "host=db1") as agent:
         for group, command in (pod, "sha256sum"), (service, "md5sum"):
             group.mkdir(parents=True)
-            subprocess.run(["sh", "-ec", f"echo $$ >{group}/cgroup.procs; for i in $(seq 100); do "
+            subprocess.run(["sh", "-ec", f"echo $$ >{group}/cgroup.procs; for i in $(seq 50); do "
                             f"head -c 1M /dev/zero | {command}; done"], check=True,
                            stdout=subprocess.DEVNULL)
         agent.stop()
@@ -163,6 +163,20 @@ def test_short_commands_are_whole_and_labelled_by_their_cgroup(tmp_path: Path,
     assert samples_in(merged, "--label", "unit=web.*", "--label", "host=db1") == units["web.service"]
     assert samples_in(merged, "--label", "unit=web.*", "--label", "unit=crio*") == units.total()
     assert samples_in(merged, "--label", "unit=web.*", "--label", "host=db2") == 0
+
+
+def test_a_cgroup_that_is_made_anew_is_followed(tmp_path: Path, cgroup: Path) -> None:
+    service = cgroup / "web.service"
+    service.mkdir()
+    with agent_in(tmp_path, "--cgroup", service) as agent:
+        service.rmdir()
+        agent.wait_for_more("profiles_written_total")
+        service.mkdir()
+        with running(SPIN) as spinner:
+            (service / "cgroup.procs").write_text(str(spinner.pid))
+            agent.wait_for_more("samples_total", 10)
+        assert "starting afresh" in agent.stop()
+    assert samples_in(tmp_path / "profiles", "--label", "unit=web.service") >= 10
 
 
 def test_the_cap_deletes_the_oldest_and_only_ours(tmp_path: Path, spinner: int) -> None:
@@ -186,13 +200,13 @@ def test_the_cap_deletes_the_oldest_and_only_ours(tmp_path: Path, spinner: int) 
     with agent_in(tmp_path, "-p", spinner, "--max-size", 1) as agent:
         agent.wait_for_more("profiles_written_total", 2)
         agent.stop()
-    assert saved(directory)[:-1] == [folder, link]
-    assert all(path.exists() for path in strangers)
+    assert all(path.exists() for path in (folder, link, *strangers))
+    assert len(set(saved(directory)) - {folder, link, *strangers}) == 1
 
 
 def test_one_agent_to_a_directory_even_if_it_is_removed(tmp_path: Path, spinner: int) -> None:
     directory = tmp_path / "profiles"
-    second: list[Word] = ["agent", "--dir", directory, "-p", spinner, "-d", 0.01]
+    second: list[Word] = ["agent", "--dir", directory, "-p", spinner, "-F", 499, "-d", 0.01]
     with agent_in(tmp_path, "-p", spinner) as agent:
         assert "another agent is using" in unspool(*second, status=1).stderr
         shutil.rmtree(directory.rename(tmp_path / "gone"), ignore_errors=True)

@@ -238,7 +238,7 @@ def test_files_that_cannot_be_read_or_written(simple: Path, tmp_path: Path) -> N
     (tmp_path / "empty").mkdir()
     assert "unspool record" in unspool("report", cwd=tmp_path / "empty", status=1).stderr
     assert "gone: No such file" in unspool("report", tmp_path / "gone", status=1).stderr
-    assert "Is a directory" in unspool("report", tmp_path, status=1).stderr
+    assert "is a directory" in unspool("report", tmp_path, status=1).stderr
     assert "No such file" in unspool("report", simple, "-o", tmp_path / "a/b", status=1).stderr
     for form in "top", "folded", "html", "pprof":
         assert unspool("report", simple, "-f", form, "-o", "/dev/full", status=1).stderr == (

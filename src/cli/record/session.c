@@ -63,7 +63,7 @@ static struct error *start_if_due(struct session *session)
 	return NULL;
 }
 
-struct error *session_begin(struct session *session, bool stdout_is_taken)
+struct error *session_make_recorder(const struct session *session, struct recorder **recorder)
 {
 	const struct record_options *options = session->options;
 	bool is_launched = options->target == TARGET_COMMAND;
@@ -89,6 +89,13 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 		.warnings = &cli_warnings,
 	};
 
+	return recorder_create(&setup, recorder);
+}
+
+struct error *session_begin(struct session *session, bool stdout_is_taken)
+{
+	const struct record_options *options = session->options;
+
 	if (options->command)
 		TRY(launch_init(&session->command, options->command, stdout_is_taken));
 	TRY(use_own_proc());
@@ -96,7 +103,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 	TRY(guard_ourselves(session));
 	/* The outputs are open and the command is forked, both with the user's own rights. */
 	TRY(capabilities_resume());
-	TRY(recorder_create(&setup, &session->recorder));
+	TRY(session_make_recorder(session, &session->recorder));
 	get_ahead_of_probes(&options->events);
 	session->start_due = clock_now() + options->delay;
 	TRY(start_if_due(session));

@@ -37,6 +37,10 @@ struct session {
 MUST_CHECK struct error *session_begin(struct session *session, bool stdout_is_taken);
 void session_deinit(struct session *session);
 
+/* Another recorder like the one that session_begin() made, not yet started. */
+MUST_CHECK struct error *session_make_recorder(const struct session *session,
+					       struct recorder **recorder);
+
 /* Records until the end, and stops the recorder. After a failure it still holds its samples. */
 MUST_CHECK struct error *session_record(struct session *session);
 
