@@ -1,5 +1,6 @@
 #include "rows/gather.h"
 
+#include "rows/arm64_errata.h"
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
 #include "rows/code/eh_return.h"
@@ -62,6 +63,7 @@ struct error *rows_gather(const struct elf_file *elf, const struct debug_search 
 	read_cfi(elf, search, warnings, rows);
 	warn_of(warnings, add_sframe(elf, warnings, rows));
 	warn_of(warnings, code_mend_eh_returns(elf, rows));
+	warn_of(warnings, arm64_mend_rows(elf, rows));
 	return code_add_entry_stub(elf, rows);
 }
 

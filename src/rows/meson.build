@@ -1,4 +1,5 @@
 sources += files(
+  'arm64_errata.c',
   'cfi/cfi.c',
   'cfi/entry.c',
   'cfi/expression.c',

@@ -144,6 +144,19 @@ struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other
 	return NULL;
 }
 
+struct error *row_set_overlay(struct row_set *set, struct row_set *corrections)
+{
+	struct row_set before = *set;
+
+	if (!corrections->rows.count)
+		return NULL;
+	TRY(row_set_finish(corrections));
+	TRY(row_set_fill_gaps(corrections, set));
+	*set = *corrections;
+	*corrections = before;
+	return NULL;
+}
+
 const struct row *row_set_find(const struct row_set *set, uint64_t address)
 {
 	size_t count = VECTOR_UPPER_BOUND(&set->rows, start, address);

@@ -62,6 +62,9 @@ MUST_CHECK struct error *row_set_finish(struct row_set *set);
 /* Adds to `set` the parts of `other`'s rows that `set` does not cover. Both are finished. */
 MUST_CHECK struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other);
 
+/* Lets the unfinished `corrections` take the place of `set`'s rows. Afterwards, only free them. */
+MUST_CHECK struct error *row_set_overlay(struct row_set *set, struct row_set *corrections);
+
 const struct row *row_set_find(const struct row_set *set, uint64_t address);
 
 static inline const struct rule *row_set_rule(const struct row_set *set, uint32_t rule)

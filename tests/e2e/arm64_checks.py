@@ -84,7 +84,8 @@ def stepping(arguments: str, source: Path | None = None, least_right: float = 0.
              **counts: int) -> Prepare:
     def prepare(directory: Path) -> LogCheck:
         if source:
-            cross_compile(source, directory / source.stem, "-mno-outline-atomics")
+            cross_compile(source, directory / source.stem,
+                          "-mno-outline-atomics -Wl,-z,now -static-libgcc -static-libstdc++")
 
         def verify(log: str) -> None:
             result = json.loads(log)
@@ -105,8 +106,9 @@ NATIVE_CHECKS: dict[str, Prepare] = {
     "waits": waits,
     "allocations": allocations,
     "user_engine": of_case("threads", "--engine user"),
-    "verify_ls": stepping("--steps 5000 -- ls /"),
-    "verify_exceptions": stepping("--start _Unwind_Resume --steps 8000 ./throws",
+    "verify_start": stepping("--steps 2000 -- ls /"),
+    "verify_lazy_binding": stepping("--start getopt_long --steps 3000 -- ls -l /"),
+    "verify_exceptions": stepping("--start uw_install_context_1 --steps 3000 ./throws",
                                   ROOT / "bench/programs/throws.cc", 0.95),
     "verify_threads": stepping("--start main ./events threads", EVENTS, threads=3),
     "verify_signals": stepping("--start main ./events signals", EVENTS, signals=3),

@@ -19,7 +19,7 @@ static bool ends_eh_return(const struct rule *rule)
 	       rule->registers[RAX].kind == VALUE_LOAD && rule->registers[RDX].kind == VALUE_LOAD;
 }
 
-static bool does_nothing(const struct elf_file *elf, uint64_t address)
+bool code_does_nothing(const struct elf_file *elf, uint64_t address)
 {
 	AUTO(elf_data) code = { 0 };
 	struct instruction instruction;
@@ -68,7 +68,7 @@ static struct error *read_function(const struct elf_file *elf, uint64_t start, u
 	     at += instruction.length) {
 		if (instruction.flow == FLOW_CALL && !findings->overwrite)
 			findings->ra = copy_of_ra(&frame, elf->arch);
-		if (instruction.flow == FLOW_CALL && !does_nothing(elf, instruction.target))
+		if (instruction.flow == FLOW_CALL && !code_does_nothing(elf, instruction.target))
 			findings->overwrite = instruction.address;
 		frame_run(&frame, elf->arch, &instruction);
 	}
@@ -108,7 +108,6 @@ static struct error *mend(const struct elf_file *elf, const struct row_set *rows
 struct error *code_mend_eh_returns(const struct elf_file *elf, struct row_set *rows)
 {
 	AUTO(row_set) mended = { .arch = elf->arch };
-	struct row_set before;
 	bool has_any = false;
 	int count = 0;
 
@@ -120,12 +119,5 @@ struct error *code_mend_eh_returns(const struct elf_file *elf, struct row_set *r
 			count++;
 		}
 	}
-	if (!mended.rows.count)
-		return NULL;
-	TRY(row_set_finish(&mended));
-	TRY(row_set_fill_gaps(&mended, rows));
-	before = *rows;
-	*rows = mended;
-	mended = before;
-	return NULL;
+	return row_set_overlay(rows, &mended);
 }

@@ -10,3 +10,6 @@
 
 /* Corrects the finished `rows` of such functions, if there are any. */
 MUST_CHECK struct error *code_mend_eh_returns(const struct elf_file *elf, struct row_set *rows);
+
+/* Whether the function at `address` only returns. */
+bool code_does_nothing(const struct elf_file *elf, uint64_t address);

@@ -89,8 +89,10 @@ FRAME int restart(void)
 	char byte;
 
 	handle(SIGALRM, SA_RESTART);
+	if (pipe(ends))
+		return 0;
 	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200000 }, NULL);
-	return !pipe(ends) && read(ends[0], &byte, 1) == 1 && count == 1;
+	return read(ends[0], &byte, 1) == 1 && count == 1;
 }
 
 FRAME int jumps(void)
@@ -136,7 +138,8 @@ FRAME int anonymous(void)
 	static const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
 #else
 	/* stp x29, x30, [sp, #-48]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #48; ret */
-	static const unsigned code[] = { 0xa9bd7bfd, 0x910003fd, 0xd63f0000, 0xa8c37bfd, 0xd65f03c0 };
+	static const unsigned code[] = { 0xa9bd7bfd, 0x910003fd, 0xd63f0000, 0xa8c37bfd,
+					 0xd65f03c0 };
 #endif
 	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
