@@ -154,6 +154,8 @@ static enum reach choose_branch(struct crossing *crossing)
 		slot = find_slot(crossing, crossing->sp, call->returns_to);
 		if (!slot)
 			continue;
+		/* A sure call that cannot be placed is still likelier than a doubtful one. */
+		best = REACH_NO;
 		if (!has_rival(crossing, slot, call, claim) &&
 		    !may_be_left_over(crossing, i, slot)) {
 			crossing->next = i;
@@ -172,6 +174,31 @@ static struct walk_result walk_from(struct crossing *crossing, uint64_t slot, ui
 	caller.registers[NATIVE_SP] = slot + NATIVE_CALL_PUSHES;
 	return walker_walk(crossing->walker, &crossing->target, &caller, crossing->walk.frames,
 			   crossing->walk.count);
+}
+
+/*
+ * Whether `walk` passes a call of the stuck function, but has another function inside it. That call
+ * made the stuck frame, and what the walk found before it are old frames in its unwritten stack.
+ */
+static bool passes_true_caller(struct crossing *crossing, const struct walk_result *walk)
+{
+	const struct walk_target *target = &crossing->target;
+
+	for (size_t i = crossing->walk.count + 1; i < walk->count; i++) {
+		uint64_t word = walk->frames[i] + 1, before, callee;
+
+		if ((walk->frames[i - 1] | walk->frames[i]) & FRAME_IS_MANAGED)
+			break;
+		if (walk->frames[i] & FRAME_EXACT ||
+		    target->read_code(target->context, word - sizeof before, &before,
+				      sizeof before) < sizeof before)
+			continue;
+		callee = native_direct_callee(before, word);
+		if (callee && reaches(crossing, callee, stuck_address(crossing)) == REACH_YES &&
+		    reaches(crossing, callee, frame_address(walk->frames[i - 1])) != REACH_YES)
+			return true;
+	}
+	return false;
 }
 
 /* Whether the next call's return address is on the stack more than once. */
@@ -230,6 +257,15 @@ static bool add_caller(struct crossing *crossing)
 	return true;
 }
 
+static bool is_contradicted(struct crossing *crossing)
+{
+	uint64_t returns_to = crossing->bridge->calls.items[crossing->next].returns_to;
+	struct walk_result walk =
+		walk_from(crossing, find_slot(crossing, crossing->sp, returns_to), returns_to);
+
+	return passes_true_caller(crossing, &walk);
+}
+
 static void cross_by_branches(struct crossing *crossing)
 {
 	struct walk_result sure = { 0 };
@@ -237,7 +273,7 @@ static void cross_by_branches(struct crossing *crossing)
 	for (size_t i = 0; i < MOST_BRANCHES && crossing->is_stuck; i++) {
 		enum reach claim = choose_branch(crossing);
 
-		if (claim == REACH_NO)
+		if (claim == REACH_NO || is_contradicted(crossing))
 			break;
 		if (!sure.count && (claim == REACH_MAYBE || has_copies(crossing)))
 			sure = crossing->walk;

@@ -48,6 +48,10 @@ def test_old_return_addresses_mislead_no_walk(opaque: Path, kind: str) -> None:
     assert stepped(opaque, "random", kind)["bridged"] > 100
 
 
+def test_old_frames_inside_the_stuck_one_are_not_its_callers(opaque: Path) -> None:
+    assert stepped(opaque, "old", "lbr32")["bridged"]
+
+
 def test_verify_refuses_what_it_cannot_model() -> None:
     assert "choose lbr16" in unspool("verify", "--hardware", "lbr8", "true", status=2).stderr
     assert "needs the method" in unspool("verify", "--hardware", "shadow", "-m", "cfi", "true",

@@ -91,6 +91,34 @@ FRAME long be_signalled(void)
 	return leaf() + 1;
 }
 
+/* Its indirect jump could lead anywhere. */
+FRAME long jump_by_pointer(void)
+{
+	static volatile callee next = jump;
+
+	return next();
+}
+
+FRAME long abandon(void)
+{
+	return jump_by_pointer() + 1;
+}
+
+/* Each signal drops a record, until those of the abandoned calls are on top. */
+FRAME long be_signalled_often(void)
+{
+	for (int i = 0; i < 12; i++)
+		count += be_signalled();
+	return count;
+}
+
+FRAME long cover_old_frames(void)
+{
+	if (!sigsetjmp(back, 0))
+		count += abandon();
+	return opaque(be_signalled_often, 0) + 1;
+}
+
 FRAME long catch_inside(void)
 {
 	return throw_and_catch(other) + leaf();
@@ -163,6 +191,9 @@ FRAME void run(const char *way)
 	case 's': /* signals */
 		for (int i = 0; i < 4; i++)
 			count += opaque(be_signalled, i) + nested();
+		break;
+	case 'o': /* old */
+		count += cover_old_frames();
 		break;
 	case 'r': /* random */
 		for (int i = 0; i < 12; i++)
