@@ -5,8 +5,7 @@
 
 #include "base/numbers.h"
 
-/* Insertions, deletions, changes and swaps of neighbours. Case is free. */
-static size_t edits_between(const char *one, const char *other)
+size_t spelling_distance(const char *one, const char *other)
 {
 	size_t rows[3][LONGEST_SPELLING] = { 0 }, height = strlen(one), width = strlen(other);
 
@@ -38,7 +37,7 @@ void spelling_consider(struct spelling *spelling, const char *name)
 
 	if (length >= LONGEST_SPELLING)
 		return;
-	distance = edits_between(spelling->wanted, name);
+	distance = spelling_distance(spelling->wanted, name);
 	if (distance > MIN(length / 3, 3) || (*spelling->nearest && distance >= spelling->distance))
 		return;
 	spelling->distance = distance;

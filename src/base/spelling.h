@@ -14,4 +14,10 @@ struct spelling {
 	size_t distance;
 };
 
+/*
+ * Insertions, deletions, changes and swaps of neighbours. Case is free. `other` must be shorter
+ * than LONGEST_SPELLING.
+ */
+size_t spelling_distance(const char *one, const char *other);
+
 void spelling_consider(struct spelling *spelling, const char *name);

@@ -3,31 +3,10 @@
 #include <elf.h>
 #include <stdio.h>
 
-#include "base/numbers.h"
-
 bool uprobe_code_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *offset)
 {
 	return address && uprobe_offset_of(elf, address, offset) &&
 	       (elf_segment_at(elf, address)->flags & PF_X);
-}
-
-static size_t edit_distance(const char *name, size_t length, const char *other)
-{
-	size_t row[LONGEST_NEAR_NAME];
-
-	for (size_t i = 0; i <= length; i++)
-		row[i] = i;
-	for (; *other; other++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t i = 1; i <= length; i++) {
-			size_t replaced = diagonal + (name[i - 1] != *other);
-
-			diagonal = row[i];
-			row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
-		}
-	}
-	return row[length];
 }
 
 void near_names_consider(struct near_names *near, const char *name)
@@ -35,9 +14,9 @@ void near_names_consider(struct near_names *near, const char *name)
 	struct near_name fresh = { 0 };
 	size_t length = strlen(name);
 
-	if (!length || length >= LONGEST_NEAR_NAME)
+	if (!length || length >= LONGEST_SPELLING)
 		return;
-	fresh.distance = edit_distance(name, length, near->wanted);
+	fresh.distance = spelling_distance(near->wanted, name);
 	if (fresh.distance > 2 + near->slack && !strcasestr(name, near->wanted))
 		return;
 	memcpy(fresh.text, name, length);
@@ -55,7 +34,7 @@ void near_names_consider(struct near_names *near, const char *name)
 
 struct error *near_names_suggest(const struct near_names *near, struct error *error)
 {
-	char text[MOST_NEAR_NAMES * (LONGEST_NEAR_NAME + 2)];
+	char text[MOST_NEAR_NAMES * (LONGEST_SPELLING + 2)];
 	struct error *fuller;
 	int length = 0;
 

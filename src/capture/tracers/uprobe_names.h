@@ -1,6 +1,7 @@
 /* From what a user names to places in a file. The sites that these add have no program yet. */
 #pragma once
 
+#include "base/spelling.h"
 #include "capture/tracers/uprobe_sites.h"
 
 /* Each adds at least one site, or fails with the reason. Its message does not name the file. */
@@ -14,8 +15,7 @@ MUST_CHECK struct error *usdt_find_probe(const struct uprobe_file *file, const c
 bool uprobe_code_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *offset);
 
 enum {
-	MOST_NEAR_NAMES = 4,
-	LONGEST_NEAR_NAME = 128,
+	MOST_NEAR_NAMES = 4
 };
 
 /* The few names that are most like one that was not found. All zero but `wanted` is empty. */
@@ -24,7 +24,7 @@ struct near_names {
 	size_t slack; /* How many more mistakes than usual still count as near. */
 	struct near_name {
 		size_t distance;
-		char text[LONGEST_NEAR_NAME];
+		char text[LONGEST_SPELLING];
 	} best[MOST_NEAR_NAMES];
 };
 

@@ -58,7 +58,7 @@ struct error *usdt_find_probe(const struct uprobe_file *file, const char *wanted
 			      struct uprobe_site_list *list)
 {
 	const struct elf_section *section = elf_find_section(file->elf, NOTES_SECTION);
-	struct near_names near = { wanted, .slack = LONGEST_NEAR_NAME };
+	struct near_names near = { wanted, .slack = LONGEST_SPELLING };
 	AUTO(elf_data) data = { 0 };
 	struct usdt_note note;
 	struct reader notes;
