@@ -30,6 +30,11 @@
 #define CONTINUOUS_LINGER (300 * SECOND)
 #define CONTINUOUS_SWEEP_INTERVAL (RECORDER_CONTINUOUS_INTERVAL_MS * MILLISECOND)
 
+enum {
+	/* The weight of 28 ordinary threads. */
+	TRACING_NICENESS = -15
+};
+
 struct recorder {
 	struct recorder_options options;
 	struct intake intake;
@@ -37,6 +42,7 @@ struct recorder {
 	struct stand_in stand_in;
 	int epoll_fd, cgroup_fd;
 	bool awaits_runtime; /* The command is traced, and seems to have one. */
+	bool has_priority;
 	uint64_t started_at, stopped_at, swept_at;
 	uint32_t lasting_strings; /* Those that the profile had before its first sample. */
 };
@@ -321,9 +327,21 @@ static struct error *prepare_command(struct recorder *recorder, uint64_t now)
 	return process && !process->awaits_exec ? prepare_process(recorder, process) : NULL;
 }
 
+/*
+ * Probes fire as fast as the target runs, so a reader that is one of many busy threads can find the
+ * ring full before it has read the first stack. A niceness that the user chose is left alone.
+ */
+static void take_priority(struct recorder *recorder)
+{
+	recorder->has_priority =
+		recorder->engine->setting.has_tracers && !recorder->options.events.has_own_tracer &&
+		!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, TRACING_NICENESS);
+}
+
 struct error *recorder_start(struct recorder *recorder)
 {
 	TRY(prepare_runtimes(recorder));
+	take_priority(recorder);
 	recorder->intake.collector.profile->start_time = (int64_t)clock_read(CLOCK_REALTIME);
 	recorder->started_at = clock_now();
 	if (recorder->options.timeline)
@@ -408,6 +426,8 @@ struct error *recorder_stop(struct recorder *recorder)
 	VECTOR_EACH(tracer, &recorder->intake.tracers)
 		if ((*tracer)->methods->stop)
 			(*tracer)->methods->stop(*tracer);
+	if (recorder->has_priority)
+		setpriority(PRIO_PROCESS, 0, 0);
 	for (bool is_empty = false; !is_empty;)
 		TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
 	VECTOR_EACH(tracer, &recorder->intake.tracers)

@@ -1,6 +1,7 @@
 #include "symbols/namer_job.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "base/numbers.h"
 
@@ -78,6 +79,9 @@ static void *work(void *context)
 	 * starve it while its owner waits, for a job or for a lock in malloc().
 	 */
 	(void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+	/* Nor is the work urgent enough for a priority that the owner has taken. */
+	if (getpriority(PRIO_PROCESS, 0) < 0)
+		(void)setpriority(PRIO_PROCESS, 0, 0);
 	VECTOR_EACH(job, &worker->jobs) {
 		try_job(worker, *job);
 		VECTOR_DEINIT(&(*job)->addresses);

@@ -65,6 +65,10 @@ class Recording:
         stats = json.loads((directory / "stats.json").read_text())
         return cls(profile, stacks, stats, stdout, stderr)
 
+    def column(self, value: str) -> list[Stack]:
+        return parse_folded(
+            unspool("report", self.profile, "--format", "folded", "--value", value).stdout)
+
 
 class Recorder:
     """Makes recordings, each in a directory of its own."""

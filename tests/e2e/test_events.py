@@ -1,5 +1,6 @@
 """Tracepoints and perf's events, on a program that causes known numbers of them."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from cases import TESTS, Case
-from harness import TIMEOUT, UNSPOOL, Recorder, Recording, running, unspool
+from harness import TIMEOUT, UNSPOOL, Recorder, running, unspool
 from stacks import Stack, assert_share, describe, parse_folded, total
+from together import Together
 
 PAGES, CALLS, NAPS = 600, 1000, 50  # As in events/known.c.
 GETPPID = "syscalls:sys_enter_getppid"
@@ -18,11 +20,6 @@ DEVICES = Path("/sys/bus/event_source/devices")
 @pytest.fixture(scope="module")
 def known(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return Case(TESTS / "e2e/events/known.c", tmp_path_factory.mktemp("events")).program
-
-
-def column(recording: Recording, name: str) -> list[Stack]:
-    return parse_folded(
-        unspool("report", recording.profile, "--format", "folded", "--value", name).stdout)
 
 
 def within(stacks: list[Stack], function: str) -> list[Stack]:
@@ -39,21 +36,41 @@ def test_each_event_has_its_known_count(record: Recorder, known: Path) -> None:
     assert Path("/proc/self/mountinfo").read_text().count("tracefs") == mounts
     assert total(recording.stacks) == total(within(recording.stacks, "ask")) == CALLS
     for event in ("faults", "page-faults:u", "software/config=2/u"):
-        assert total(within(column(recording, event), "touch")) == PAGES, event
-    assert not any(stack.kernel for stack in column(recording, "page-faults:u"))
-    assert not within(column(recording, "minor-faults:k"), "touch")
+        assert total(within(recording.column(event), "touch")) == PAGES, event
+    assert not any(stack.kernel for stack in recording.column("page-faults:u"))
+    assert not within(recording.column("minor-faults:k"), "touch")
     for event in ("cs", "sched:sched_switch"):
-        naps = within(column(recording, event), "nap")
+        naps = within(recording.column(event), "nap")
         assert NAPS <= total(naps) <= int(recording.stdout), event
         assert_share(naps, 1, lambda s: s.frames[-1].endswith("schedule_[k]"), "end in schedule")
     assert recording.stats["lost"] == 0
+
+
+def test_events_of_many_busy_threads_are_all_kept_apart(record: Recorder, tmp_path: Path) -> None:
+    program = Together(tmp_path, threads=32, rounds=300)
+    recording = record.launched(program.command, *program.events, "-e", "cpu-clock", "-F", 4999)
+    program.judge(recording)
+    program.judge_depths([s for s in recording.column("samples") if s.holds("computes")])
+
+
+def test_probes_count_only_on_the_chosen_cpus(record: Recorder, tmp_path: Path) -> None:
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("there is only one CPU")
+    program = Together(tmp_path, threads=1, rounds=10**9)
+    with running(["taskset", "-c", cpus[0], *program.command]) as target:
+        chosen, other = (record(*program.events, "-C", cpu, "-d", 0.2, "-p", target.pid)
+                         for cpu in cpus[:2])
+    for value in program.per_round:
+        assert [s for s in chosen.column(value) if s.holds("descend")], value
+        assert not [s for s in other.column(value) if s.holds("descend")], value
 
 
 def test_period_counts_only_the_target(record: Recorder, known: Path) -> None:
     with running(["sh", "-c", f"while {known}; do :; done"], stdout=subprocess.DEVNULL):
         recording = record.launched([known], "-e", GETPPID, "-e", "faults", "-c", 100)
     assert total(recording.stacks) == total(within(recording.stacks, "ask")) == CALLS
-    faults = column(recording, "faults")
+    faults = recording.column("faults")
     assert total(within(faults, "touch")) == PAGES
     assert recording.stats["samples"] == (CALLS + total(faults)) / 100
 

@@ -19,6 +19,7 @@ from guest_check import Check, Prepare
 from harness import ROOT, UNSPOOL, Recording
 from stacks import assert_share
 from system_checks import SYSTEM_CHECKS
+from together import Together
 
 KERNELS = ["6.1", "6.12"]
 HZ = 199  # An emulated walk is slow.
@@ -102,6 +103,11 @@ def golang(directory: Path) -> Check:
                  "exit $status", verify)
 
 
+def probes(directory: Path) -> Check:
+    program = Together(directory, threads=2, rounds=20)
+    return Check(f"record {shlex.join([*program.events, '--', *program.command])}", program.judge)
+
+
 def user_engine_on(target: str) -> Prepare:
     """Per-CPU events, while a case runs in a cgroup of its own."""
     def prepare(directory: Path) -> Check:
@@ -175,6 +181,7 @@ CHECKS: dict[str, Prepare] = {
     "luajit": luajit,
     "cpython": cpython,
     "go": golang,
+    "probes": probes,
     "user_engine_on_the_system": user_engine_on("-a"),
     "user_engine_on_a_cgroup": user_engine_on("--cgroup /tmp/v2/user"),
     "ordinary_user": ordinary_user,

@@ -149,8 +149,10 @@ def test_only_waits_that_begin_on_the_chosen_cpus_count(record: Recorder, progra
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
         pytest.skip("there is only one CPU")
-    script = f"taskset -c {cpus[0]} sleep 0.2 & exec taskset -c {cpus[1]} {program} hang </dev/zero"
-    recording = record.launched(["sh", "-c", script], "-e", "off-cpu", "-C", cpus[1], "-d", 0.4)
+    with running(["taskset", "-c", cpus[0], "sleep", 60]) as other, \
+            running(["sh", "-c", f"exec taskset -c {cpus[1]} {program} hang </dev/zero"]) as chosen:
+        recording = record("-e", "off-cpu", "-C", cpus[1], "-d", 0.4, "-p",
+                           f"{other.pid},{chosen.pid}")
     assert time_in(recording.stacks, "hang")
     assert not [s for s in recording.stacks if s.comm == "sleep"]
 

@@ -12,6 +12,10 @@ enum sampler_scope {
 };
 
 /* Read-only once loaded, so the verifier drops what is off. */
+enum {
+	MOST_CHOSEN_CPUS = 8192
+};
+
 struct sampler_config {
 	uint32_t scope;
 	uint16_t with_children, with_idle;
@@ -20,6 +24,7 @@ struct sampler_config {
 	uint32_t kernel_stack_limit, cpus;
 	uint64_t vmap_lock; /* Its address, on kernels where a user read can deadlock on it. */
 	uint64_t with_branches;
+	uint8_t unchosen_cpus[MOST_CHOSEN_CPUS / 8]; /* A bit for each that -C leaves out. */
 };
 
 /* The same for each object, which is loaded for the sampler or for one tracer. */

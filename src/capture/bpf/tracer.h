@@ -8,6 +8,16 @@
 
 #include "capture/bpf/target.h"
 
+static __always_inline bool is_chosen_cpu(uint32_t cpu)
+{
+	return !(config.unchosen_cpus[cpu / 8 % sizeof config.unchosen_cpus] >> cpu % 8 & 1);
+}
+
+static __always_inline bool is_on_chosen_cpu(void)
+{
+	return is_chosen_cpu(bpf_get_smp_processor_id());
+}
+
 /*
  * `message` begins with a struct record_header, which this fills in. It reaches the tracer's
  * take_message() after every stack whose id it may hold. If it cannot, it counts as lost.

@@ -50,6 +50,9 @@ static struct error *configure(const struct engine_setting *setting, struct samp
 		config->pid_namespace = namespace.st_ino;
 	config->address_mask = native_address_mask();
 	config->cpus = (uint32_t)possible_cpus();
+	for (size_t cpu = 0; cpu < MIN(config->cpus, MOST_CHOSEN_CPUS); cpu++)
+		if (!engine_samples_cpu(setting, cpu))
+			config->unchosen_cpus[cpu / 8] |= (uint8_t)(1U << cpu % 8);
 	config->ring_size = setting->has_tracers ? SMALLEST_PROBE_RING : 2 * RING_BYTES_A_CPU;
 	while (config->ring_size < MIN(possible_cpus() * RING_BYTES_A_CPU, LARGEST_RING))
 		config->ring_size *= 2;

@@ -224,7 +224,8 @@ int on_call(struct native_frame *frame)
 		bpf_probe_read_user(&call.return_address, sizeof call.return_address,
 				    (const void *)call.sp);
 	lift(&call, frame);
-	if (stands_for_itself(&call) || random_below(setting.interval) < call.size)
+	if (is_on_chosen_cpu() &&
+	    (stands_for_itself(&call) || random_below(setting.interval) < call.size))
 		call.stack = unspool_get_stack(frame, UNSPOOL_USER_ONLY);
 	if (bpf_map_update_elem(&calls, &tid, &call, BPF_ANY))
 		__sync_fetch_and_add(&tally.missed_calls, 1);

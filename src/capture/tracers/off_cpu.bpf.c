@@ -65,11 +65,6 @@ struct {
 	__type(value, struct wait);
 } waits SEC(".maps");
 
-static __always_inline bool is_chosen(uint32_t cpu)
-{
-	return !own.has_cpus || own.cpus[cpu / 8 % sizeof own.cpus] >> cpu % 8 & 1;
-}
-
 static __always_inline enum wait_state state_of(const struct task_struct___waiting *task)
 {
 	unsigned state = task->__state;
@@ -108,7 +103,7 @@ static __always_inline void begin_wait(void *context, struct task_struct *task, 
 			bpf_map_delete_elem(&waits, &key);
 		return;
 	}
-	if (!task->pid || !is_chosen(bpf_get_smp_processor_id()) || !is_target(task))
+	if (!task->pid || !is_on_chosen_cpu() || !is_target(task))
 		return;
 	wait.since = bpf_ktime_get_ns();
 	wait.state = is_preempted ? WAIT_RUNNABLE : state_of((void *)task);
@@ -196,7 +191,7 @@ int list_sleepers(struct bpf_iter__task *context)
 	struct wait wait = { 0 }, *known;
 
 	if (!task || task->flags & PF_EXITING || is_running(scheduled) ||
-	    scheduled->__state & TASK_NEW || !is_chosen(scheduled->thread_info.cpu))
+	    scheduled->__state & TASK_NEW || !is_chosen_cpu(scheduled->thread_info.cpu))
 		return 0;
 	if (config.scope == SCOPE_CGROUP ? !is_in_target_cgroup(task) : !is_target(task))
 		return 0;

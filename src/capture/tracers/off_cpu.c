@@ -79,12 +79,9 @@ static struct error *add_columns(struct off_cpu *self)
 static struct error *configure(const struct tracer *tracer)
 {
 	const struct recorder_options *options = tracer_options(tracer);
-	struct off_cpu_config config = { .has_cpus = options->cpu_count };
+	struct off_cpu_config config = { 0 };
 	struct stat cgroup;
 
-	for (size_t i = 0; i < options->cpu_count; i++)
-		if (options->cpus[i] < MOST_CHOSEN_CPUS)
-			config.cpus[options->cpus[i] / 8] |= (uint8_t)(1U << options->cpus[i] % 8);
 	if (options->target == TARGET_CGROUP) {
 		if (fstat(tracer->engine->setting.cgroup_fd, &cgroup))
 			return error_errno(errno, "cannot find the id of %s", options->cgroup);

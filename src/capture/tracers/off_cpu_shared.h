@@ -15,7 +15,6 @@ enum wait_state {
 
 enum {
 	MOST_WAITING_TASKS = 1 << 18,
-	MOST_CHOSEN_CPUS = 8192,
 	SLEEPER_KERNEL_FRAMES = 127,
 	PATH_FRAMES = 32,
 };
@@ -24,8 +23,6 @@ enum {
 
 struct off_cpu_config {
 	uint64_t cgroup; /* The target's id, for SCOPE_CGROUP. */
-	uint64_t has_cpus;
-	uint8_t cpus[MOST_CHOSEN_CPUS / 8];
 };
 
 /* A task's time off the CPU: in `state` from `since`, then runnable from `woken`. */

@@ -14,7 +14,7 @@ int on_hit(void *context)
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	/* A probe in libc would otherwise feed on the work that it causes. */
-	if (!is_target(task) || local_pid(task) == setting.own_pid)
+	if (!is_target(task) || local_pid(task) == setting.own_pid || !is_on_chosen_cpu())
 		return 0;
 	if (setting.period == 1 || (__sync_fetch_and_add(&hits, 1) + 1) % setting.period == 0)
 		unspool_get_stack(context, UNSPOOL_USER_ONLY);

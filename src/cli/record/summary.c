@@ -64,9 +64,9 @@ static const struct event_wording *wording_of(const char *event)
 {
 	static const struct event_wording known[] = {
 		{ EVENT_CPU_CLOCK, "the target was not on a CPU when any was due", "a lower -F" },
-		{ "off-cpu", "the target never left a CPU", "fewer threads, with -t" },
+		{ "off-cpu", "the target never left a CPU", "fewer threads (-t)" },
 		{ EVENT_WALL, "the target neither waited nor ran for a period",
-		  "fewer threads, with -t" },
+		  "fewer threads (-t)" },
 		{ "alloc", "the target allocated too little, or not through a known allocator",
 		  "a larger --alloc-interval" },
 	};
