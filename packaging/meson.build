@@ -24,5 +24,5 @@ static_zydis = custom_target(output: 'zydis.o', console: true,
 
 # glibc warns of each function that needs its shared libraries at run time, such as getpwuid().
 static_link_arguments = ['-static-pie', '-Wl,--fatal-warnings,-z,now', '-lbpf', '-ldw', '-lelf',
-  '-liberty', '-lprotobuf-c', '-lncursesw', '-ltinfo', '-ldeflate', '-lzstd', '-llzma', '-lbz2',
-  '-lz', '-lm']
+  '-liberty', '-lprotobuf-c', '-lncursesw', '-ltinfo', '-ldeflate', '-lzstd', '-llzma', '-lz',
+  '-lm']
