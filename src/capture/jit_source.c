@@ -16,7 +16,10 @@ static uint64_t read_ticks(void)
 #ifdef __x86_64__
 	return __builtin_ia32_rdtsc();
 #else
-	return 0;
+	uint64_t ticks;
+
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+	return ticks;
 #endif
 }
 

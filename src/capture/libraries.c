@@ -6,20 +6,21 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "arch/native.h"
 #include "base/numbers.h"
 #include "base/open.h"
 #include "elf/dynamic.h"
 
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
-#define GLIBC_DIRECTORIES \
-	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
+#define GLIBC_DIRECTORIES                                      \
+	"/lib/" NATIVE_NAME "-linux-gnu:/usr/lib/" NATIVE_NAME \
+	"-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
 #define MUSL_DIRECTORIES "/lib:/usr/local/lib:/usr/lib"
 
 enum {
 	MOST_OBJECTS = 2048,
 	LARGEST_SETTINGS = 16 << 20,
 	CACHE_HEADER_SIZE = 48,
-	CACHE_FOR_X86_64 = 0x303,
 };
 
 struct object {
@@ -121,7 +122,7 @@ static bool cache_next(struct cache_cursor *cursor, const char **name, const cha
 		*name = string_at(cursor->strings, reader_u32(&cursor->entries));
 		*path = string_at(cursor->strings, reader_u32(&cursor->entries));
 		reader_take(&cursor->entries, 12);
-		if (flags == CACHE_FOR_X86_64)
+		if (flags == NATIVE_CACHE_FLAGS)
 			return true;
 	}
 	return false;
@@ -256,7 +257,7 @@ static struct error *load_interpreter(struct loading *loading, const struct elf_
 	loading->is_musl = strstr(path, "musl");
 	try_file(loading, path, basename(path), 0);
 	if (loading->is_musl) {
-		loading->musl_path = read_settings(-1, "/etc/ld-musl-x86_64.path");
+		loading->musl_path = read_settings(-1, "/etc/ld-musl-" NATIVE_NAME ".path");
 	} else {
 		loading->cache = read_settings(-1, "/etc/ld.so.cache");
 		for_everyone = read_settings(-1, "/etc/ld.so.preload");

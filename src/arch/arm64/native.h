@@ -19,6 +19,8 @@ enum {
 	NATIVE_CALL_BYTES = 8, /* What native_follows_call() looks at. */
 };
 
+#define NATIVE_NAME "aarch64"
+#define NATIVE_CACHE_FLAGS 0xa03 /* Of its libraries in ld.so.cache. */
 #define NATIVE_LOADER "ld-linux-aarch64.so.1"
 
 /*

@@ -19,6 +19,8 @@ enum {
 	NATIVE_CALL_BYTES = 8, /* What native_follows_call() looks at. */
 };
 
+#define NATIVE_NAME "x86_64"
+#define NATIVE_CACHE_FLAGS 0x303 /* Of its libraries in ld.so.cache. */
 #define NATIVE_LOADER "ld-linux-x86-64.so.2"
 
 /* The slots of a packed rule are 4 bits each. The return address is always at CFA - 8. */

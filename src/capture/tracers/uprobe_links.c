@@ -153,6 +153,8 @@ bool uprobe_is_unsafe_at(const struct elf_file *elf, uint64_t offset)
 	uint8_t code[5] = { 0 };
 	size_t prefix;
 
+	if (elf->arch != &arch_x86_64)
+		return offset % 4;
 	error_destroy(elf_read(elf, offset, code, sizeof code));
 	if (memchr(refused, code[0], sizeof refused))
 		return true;
