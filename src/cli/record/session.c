@@ -15,7 +15,6 @@
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
 /* How long a command has to end after each signal. */
 #define GRACE (2 * SECOND)
-#define READER_NICE (-15)
 
 /* Comes after the fork, so that the command inherits none of it. */
 static struct error *guard_ourselves(struct session *session)
@@ -40,18 +39,6 @@ static struct error *guard_ourselves(struct session *session)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	session->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 	return session->signals < 0 ? error_errno(errno, "cannot watch for signals") : NULL;
-}
-
-/*
- * Each of a target's threads can fire probes as fast as we read them, so with an equal share of a
- * busy machine we would fall behind. It takes CAP_SYS_NICE, and the command has been forked
- * already.
- */
-static void get_ahead_of_probes(const struct event_options *events)
-{
-	for (size_t i = 0; i < events->count; i++)
-		if (strcmp(events->names[i], EVENT_CPU_CLOCK) != 0)
-			setpriority(PRIO_PROCESS, 0, READER_NICE);
 }
 
 static struct error *start_if_due(struct session *session)
@@ -104,7 +91,6 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 	/* The outputs are open and the command is forked, both with the user's own rights. */
 	TRY(capabilities_resume());
 	TRY(session_make_recorder(session, &session->recorder));
-	get_ahead_of_probes(&options->events);
 	session->start_due = clock_now() + options->delay;
 	TRY(start_if_due(session));
 	return options->command ? launch_open_gate(&session->command) : NULL;
