@@ -22,6 +22,8 @@ sources += files(
   'compare.c',
   'describe.c',
   'gather.c',
+  'go/arm64.c',
+  'go/arm64_trace.c',
   'go/frame.c',
   'go/go.c',
   'go/module.c',

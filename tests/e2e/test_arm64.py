@@ -10,6 +10,7 @@ from collections.abc import Callable
 import pytest
 
 from arm64_checks import CASE_CHECKS, NATIVE_CHECKS
+from arm64_go_python_checks import GO_PYTHON_CHECKS
 from guest import KERNELS, Guest
 from guest_check import Prepare
 from harness import ROOT
@@ -18,6 +19,7 @@ ON_EACH_KERNEL = ["whole_system", "waits", "allocations", "verify_signals"]
 CHECKS: dict[str, Prepare] = {
     **NATIVE_CHECKS,
     **CASE_CHECKS,
+    **GO_PYTHON_CHECKS,
 }
 # The others take turns, since emulation is slow.
 RUNS = [(kernel, name) for turn, kernel in enumerate(KERNELS) for index, name in enumerate(CHECKS)

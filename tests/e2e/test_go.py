@@ -63,9 +63,9 @@ def go(request: pytest.FixtureRequest, debian: Toolchain,
     return Toolchain(conda.environment("go-nocgo") / "bin/go", tmp_path_factory.mktemp("newest"))
 
 
-def check(recording: Recording, *chains: str, least: int = 20) -> None:
+def check(recording: Recording, *chains: str, least: int = 20, whole: float = 0.99) -> None:
     """Stacks are whole, and each that holds a chain's last name holds all of that chain."""
-    assert_share([s for s in recording.stacks if s.has_user_stack], 0.99, lambda s: s.whole,
+    assert_share([s for s in recording.stacks if s.has_user_stack], whole, lambda s: s.whole,
                  "are whole")
     for chain in chains:
         reached = [s for s in recording.stacks if s.whole and s.holds(chain.split(";")[-1])]

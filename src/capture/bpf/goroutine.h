@@ -2,7 +2,7 @@
 /*
  * A thread of Go's has up to three stacks, and a walk can need them all. A process's first samples
  * are deferred before anything is known of it, so such a thread is recognised by its structures:
- * the last word of its TLS is a `g`, whose `m` begins with a `g` that points back to it.
+ * it has a `g` in its TLS or in a register, whose `m` begins with a `g` that points back to it.
  */
 #pragma once
 
@@ -41,35 +41,59 @@ static __always_inline bool send_goroutine(struct scratch *scratch, uint64_t m)
 	top = go_word(scratch, g + GOLANG_G_STACK_TOP);
 	sp = scratch->walk.at.registers[NATIVE_SP];
 	if (sp - bottom < top - bottom) {
-		send_pages(scratch, sp, top);
+		send_pages(scratch, NATIVE_HAS_LINK ? sp - NATIVE_RED_ZONE : sp, top);
 		return true;
 	}
 	send_pages(scratch, go_blind_start(bottom, top), top);
 	return false;
 }
 
+/* 0 unless `g` is one. */
+static __always_inline uint64_t go_m_of(struct scratch *scratch, uint64_t g)
+{
+	uint64_t m = g ? go_word(scratch, g + GOLANG_G_M) : 0;
+
+	return m && go_word(scratch, go_word(scratch, m) + GOLANG_G_M) == m ? m : 0;
+}
+
+/* Whether no C can lie above Go's frames. Without cgo, the TLS is part of the `m`, or unused. */
+static __always_inline bool go_owns_thread(const struct scratch *scratch, uint64_t m)
+{
+	if (NATIVE_HAS_LINK)
+		return !scratch->thread_pointer && !scratch->is_main_thread;
+	return scratch->thread_pointer - m < GO_HEAD_BYTES;
+}
+
 /* Gives whether all that a walk can need has been sent. */
 static __always_inline bool send_go_stacks(struct scratch *scratch)
 {
-	uint64_t g = go_word(scratch, scratch->thread_pointer - 8), m, top, sp;
+	uint64_t slot =
+		scratch->thread_pointer + (uint64_t)(NATIVE_HAS_LINK ? GOLANG_ARM64_TLS_G : -8);
+	uint64_t g = go_word(scratch, slot), m = go_m_of(scratch, g), top, sp;
 
-	m = g ? go_word(scratch, g + GOLANG_G_M) : 0;
-	if (!m || go_word(scratch, go_word(scratch, m) + GOLANG_G_M) != m)
+	if (m) {
+		send_pages(scratch, slot, slot + 8);
+	} else if (NATIVE_HAS_LINK) {
+		g = scratch->walk.at.registers[GOLANG_ARM64_G % NATIVE_REGISTERS];
+		m = go_m_of(scratch, g);
+	}
+	if (!m)
 		return false;
-	send_pages(scratch, scratch->thread_pointer - 8, scratch->thread_pointer);
 	send_pages(scratch, g, g + GO_HEAD_BYTES);
 	send_pages(scratch, m, m + GO_HEAD_BYTES);
 	g = go_word(scratch, m);
+	if (NATIVE_HAS_LINK) /* The step checks a `g` against the bounds of this one's stack. */
+		send_pages(scratch, g, g + GO_HEAD_BYTES);
 	sp = scratch->walk.at.registers[NATIVE_SP];
-	/* Without cgo, the TLS is part of the `m`, and no C lies above Go's frames. */
-	if (scratch->thread_pointer - m < GO_HEAD_BYTES)
+	if (go_owns_thread(scratch, m))
 		top = go_word(scratch, g + GOLANG_G_STACK_TOP) + GO_HEAD_BYTES;
 	else
 		top = scratch->is_main_thread ? scratch->main_stack_top : scratch->thread_pointer;
 	if (send_goroutine(scratch, m)) {
 		sp = go_word(scratch, g + GOLANG_G_SAVED_SP);
 	} else if (sp - scratch->signal_stack < scratch->signal_stack_size) {
-		send_pages(scratch, sp, scratch->signal_stack + scratch->signal_stack_size);
+		send_pages(scratch, NATIVE_HAS_LINK ? sp - NATIVE_RED_ZONE : sp,
+			   scratch->signal_stack + scratch->signal_stack_size);
 		sp = go_blind_start(go_word(scratch, g + GOLANG_G_STACK_BOTTOM), top);
 	} else if (!is_below(sp, top)) {
 		return false;

@@ -12,10 +12,14 @@ static enum go_role role_of(const struct go_function *function)
 	} in_assembly[] = {
 		{ "_rt0_amd64", GO_OUTERMOST },
 		{ "_rt0_amd64_linux", GO_OUTERMOST },
+		{ "_rt0_arm64", GO_OUTERMOST },
+		{ "_rt0_arm64_linux", GO_OUTERMOST },
 		{ "gogo", GO_RESUMES },
 		{ "runtime.asyncPreempt", GO_INJECTED },
 		{ "runtime.clone", GO_CLONES },
 		{ "runtime.mcall", GO_LEAVES_FOR_GOOD },
+		{ "runtime.morestack", GO_GROWS_STACK },
+		{ "runtime.morestack_noctxt", GO_GROWS_STACK },
 		{ "runtime.sigpanic0", GO_INJECTED },
 		{ "runtime.sigreturn", GO_SIGNAL_RETURN },
 		{ "runtime.sigreturn__sigaction", GO_SIGNAL_RETURN },
@@ -75,7 +79,7 @@ struct go_frame go_frame_of(const struct go_table *table, const struct go_functi
 {
 	struct go_frame frame = { table, *function, code, .role = role_of(function) };
 
-	frame.saves_fp = find_saved_fp(&frame);
+	frame.saves_fp = go_table_is_arm64(table) ? UINT64_MAX : find_saved_fp(&frame);
 	return frame;
 }
 

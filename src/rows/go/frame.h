@@ -1,4 +1,4 @@
-/* The rule for a Go function on x86-64, while its stack pointer is where the PC table says. */
+/* A Go function, and its rule on x86-64 while its stack pointer is where the PC table says. */
 #pragma once
 
 #include "rows/go/table.h"
@@ -13,6 +13,7 @@ enum go_role {
 	GO_LEAVES_FOR_GOOD, /* Once on another stack, it has no caller. */
 	GO_CLONES,	    /* The same, in a new thread. */
 	GO_RESUMES,	    /* It jumps into a goroutine. */
+	GO_GROWS_STACK,	    /* It is called from a prologue. */
 };
 
 struct go_frame {
@@ -20,7 +21,7 @@ struct go_frame {
 	struct go_function function;
 	struct bytes code;
 	enum go_role role;
-	uint64_t saves_fp; /* From here on, rbp lies below the return address; or UINT64_MAX. */
+	uint64_t saves_fp; /* On x86-64: from here on, rbp is saved; or UINT64_MAX. */
 };
 
 /* `code` is all of the function's bytes. */

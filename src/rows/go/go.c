@@ -5,6 +5,7 @@
 #include "arch/idioms.h"
 #include "base/numbers.h"
 #include "rows/code/derive.h"
+#include "rows/go/arm64.h"
 #include "rows/go/module.h"
 #include "rows/go/switches.h"
 
@@ -39,6 +40,8 @@ static struct error *add_function(const struct go_table *table, const struct go_
 			      ? idiom_signal_trampoline(&arch_x86_64, frame.code)
 			      : 0;
 
+	if (go_table_is_arm64(table))
+		return go_add_arm64_rows(&frame, rows);
 	if (size) {
 		struct rule rule = code_signal_rule(&arch_x86_64);
 		/* A handler's return address is looked up one byte earlier, unless that is `ret`.
@@ -87,10 +90,10 @@ struct error *go_read_rows(const struct elf_file *elf, struct row_set *rows,
 	AUTO(go_module) module = { 0 };
 	AUTO(elf_data) text = { 0 };
 
-	if (elf->arch != &arch_x86_64)
+	if (!elf->arch)
 		return NULL;
 	TRY(go_module_read(elf, &module));
-	if (!module.table.count)
+	if (!module.table.count || go_table_is_arm64(&module.table) != (elf->arch == &arch_arm64))
 		return NULL;
 	TRY(elf_read_address(elf, module.table.text, module.text_size, &text));
 	return go_rows_of_table(&module.table, elf_data_bytes(&text), elf->name, rows, warnings);

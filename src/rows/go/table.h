@@ -18,6 +18,12 @@ struct go_table {
 	struct bytes names, units, files, values, functions;
 };
 
+/* Of the two architectures that have rows. */
+static inline bool go_table_is_arm64(const struct go_table *table)
+{
+	return table->quantum == 4;
+}
+
 enum go_function_flag {
 	GO_TOP_FRAME = 1,
 	GO_WRITES_SP = 2, /* In a way that its `heights` do not follow. */

@@ -39,6 +39,7 @@ static bool links_cframe(const struct arch *arch, const struct instruction *inst
 		const struct effect *effect = &instruction->effects[i];
 
 		if (effect->kind == EFFECT_STORE && effect->to != arch->sp &&
+		    (arch != &arch_arm64 || effect->to != arch->fp) &&
 		    effect->amount == layout->thread_cframe)
 			return true;
 	}

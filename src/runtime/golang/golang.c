@@ -42,8 +42,33 @@ static void study_asmcgocall(const struct instruction *instruction, struct golan
 	const struct effect *effect = &instruction->effects[0];
 
 	if (!go->layout.cgo_g && instruction->effect_count == 1 && effect->kind == EFFECT_STORE &&
-	    effect->to == arch_x86_64.sp && effect->from == RDI)
+	    effect->to == arch_x86_64.sp && effect->from == RDI) {
 		go->layout.cgo_g = (uint64_t)effect->amount;
+		go->layout.cgo_depth = go->layout.cgo_g - 8;
+	}
+}
+
+static void study_arm64(const struct instruction *instruction, enum golang_function which,
+			struct golang *go)
+{
+	const struct effect *effect = &instruction->effects[0];
+	uint64_t offset = (uint64_t)effect->amount;
+
+	go->layout.tls_g = GOLANG_ARM64_TLS_G;
+	if (instruction->effect_count != 1)
+		return;
+	/* ldr x6, [x4, #N] */
+	if (which == GOLANG_SYSTEMSTACK && effect->kind == EFFECT_LOAD && effect->to == 6 &&
+	    effect->from == 4)
+		go->layout.m_curg = offset;
+	/* str x3, [x28, #N] */
+	if (which == GOLANG_MORESTACK && effect->kind == EFFECT_STORE &&
+	    effect->to == GOLANG_ARM64_G && effect->from == 3)
+		go->layout.g_saved_link = offset;
+	/* str x4, [sp] for the `g`, then str x4, [sp, #N] */
+	if (which == GOLANG_ASMCGOCALL && effect->kind == EFFECT_STORE &&
+	    effect->to == arch_arm64.sp && effect->from == 4 && offset)
+		go->layout.cgo_depth = offset;
 }
 
 static struct error *study(const struct elf_file *elf, const struct go_table *table,
@@ -66,10 +91,12 @@ static struct error *study(const struct elf_file *elf, const struct go_table *ta
 
 		if (instruction.length >= 4)
 			reader_take(&code, instruction.length - 4U);
-		if (which == GOLANG_SYSTEMSTACK && instruction.length >= 4)
+		if (elf->arch == &arch_arm64)
+			study_arm64(&instruction, which, go);
+		else if (which == GOLANG_SYSTEMSTACK && instruction.length >= 4)
 			study_systemstack(&start, &instruction, (uint64_t)reader_signed(&code, 4),
 					  go);
-		if (which == GOLANG_ASMCGOCALL)
+		else if (which == GOLANG_ASMCGOCALL)
 			study_asmcgocall(&instruction, go);
 		if (instruction.flow == FLOW_CALL && !has_called)
 			go->layout.functions[which].height = (uint64_t)go_table_value(
@@ -105,7 +132,7 @@ static struct error *recognise(const struct elf_file *elf, const struct debug_se
 
 	(void)search;
 	/* Damage is reported where the rows are read. */
-	if (elf->arch == &arch_x86_64)
+	if (elf->arch)
 		error_destroy(go_module_read(elf, &module));
 	if (!module.table.count)
 		return NULL;
@@ -125,7 +152,9 @@ static struct error *recognise(const struct elf_file *elf, const struct debug_se
 	}
 	if (!go->layout.functions[GOLANG_SYSTEMSTACK].size)
 		return NULL;
-	if ((!go->layout.tls_g && !go->tls_slot) || !go->layout.m_curg || !go->layout.cgo_g)
+	if ((!go->layout.tls_g && !go->tls_slot) || !go->layout.m_curg ||
+	    !(elf->arch == &arch_arm64 ? go->layout.cgo_depth && go->layout.g_saved_link
+				       : go->layout.cgo_g))
 		return error_new("this release of Go switches stacks in an unknown way");
 	*found = TAKE(go);
 	return NULL;

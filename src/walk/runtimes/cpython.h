@@ -16,6 +16,7 @@ enum {
 	CPYTHON_OWNED_BY_C = 3,	    /* And above. */
 	CPYTHON_MOST_SEARCHES = 16, /* For a thread's states in other interpreters, in one walk. */
 	CPYTHON_LARGEST_C_FRAME = 8192,
+	CPYTHON_LARGEST_PTHREAD = 4096,
 };
 
 /* In a frame of 3.10. */
@@ -41,8 +42,8 @@ struct cpython_cursor {
 };
 
 struct cpython_work {
-	uint64_t interpreter, thread, to_skip; /* While the thread is looked for. */
-	uint64_t frame, end, mark;	       /* While frames are pushed. */
+	uint64_t interpreter, thread, to_skip, oldest; /* While the thread is looked for. */
+	uint64_t frame, end, mark;		       /* While frames are pushed. */
 	uint64_t takes_all;
 	uint64_t status;
 	uint64_t words[2];
@@ -65,6 +66,14 @@ static ALWAYS_INLINE bool cpython_is_entering(const struct walk *walk)
 	       frame_address(walk->at.frame) - CPYTHON(walk)->loop < CPYTHON(walk)->prologue_size;
 }
 
+/* In glibc and in musl, a pthread_t is the thread pointer. On arm64 its struct ends there. */
+static ALWAYS_INLINE bool cpython_is_own_id(const struct walk *walk, uint64_t id)
+{
+	if (NATIVE_HAS_LINK)
+		return id && walk->managed.thread_pointer - id < CPYTHON_LARGEST_PTHREAD;
+	return id == walk->managed.thread_pointer;
+}
+
 /* Starts the cursor from a thread state, if that is this thread's and is running something. */
 WALK_FUNCTION int cpython_try_thread(struct walk *walk, uint64_t thread)
 {
@@ -72,8 +81,7 @@ WALK_FUNCTION int cpython_try_thread(struct walk *walk, uint64_t thread)
 
 	WALK_REQUIRE(walk);
 	cursor = CPYTHON_CURSOR(walk);
-	/* A pthread_t is the thread pointer, in glibc and in musl. */
-	if (cpython_word(walk, thread + CPYTHON(walk)->thread_id) != walk->managed.thread_pointer)
+	if (!cpython_is_own_id(walk, cpython_word(walk, thread + CPYTHON(walk)->thread_id)))
 		return false;
 	cursor->mark = CPYTHON(walk)->thread_cframe
 			       ? cpython_word(walk, thread + CPYTHON(walk)->thread_cframe)
@@ -103,6 +111,8 @@ static long cpython_next_thread(uint32_t index, struct walk **context)
 		work->thread =
 			cpython_word(walk, work->interpreter + CPYTHON(walk)->interpreter_threads);
 	}
+	if (NATIVE_HAS_LINK && work->thread)
+		work->oldest = work->thread;
 	work->status = work->thread && cpython_try_thread(walk, work->thread) && !work->to_skip--;
 	return (long)work->status;
 }
@@ -134,17 +144,35 @@ static ALWAYS_INLINE void cpython_remember_thread(struct walk *walk)
 	cached[1] = CPYTHON_WORK(walk)->thread;
 }
 
+/*
+ * On arm64 the kernel learns the first thread's pointer only when it next switches away from it.
+ * That thread's state is the oldest, which the search that failed saw last. Were it another's, none
+ * of its marks would lie in this stack.
+ */
+static ALWAYS_INLINE bool cpython_assume_first_thread(struct walk *walk)
+{
+	uint64_t oldest = CPYTHON_WORK(walk)->oldest;
+	uint64_t id = oldest ? cpython_word(walk, oldest + CPYTHON(walk)->thread_id) : 0;
+
+	/* The first stack lies above all else. */
+	if (!id || walk->at.registers[NATIVE_SP] < id)
+		return false;
+	walk->managed.thread_pointer = id;
+	return cpython_search(walk, 0);
+}
+
 static ALWAYS_INLINE bool cpython_find_thread(struct walk *walk)
 {
 	uint64_t key = walk->managed.thread_pointer ^ walk->salt;
 	const uint64_t *cached = cpython_cached(walk, key);
 
-	if (!walk->managed.thread_pointer)
+	if (!NATIVE_HAS_LINK && !walk->managed.thread_pointer)
 		return false;
 	if (cached[0] == key && cpython_try_thread(walk, cached[1]))
 		return true;
+	CPYTHON_WORK(walk)->oldest = 0;
 	if (!cpython_search(walk, 0))
-		return false;
+		return NATIVE_HAS_LINK && cpython_assume_first_thread(walk);
 	cpython_remember_thread(walk);
 	return true;
 }
@@ -407,6 +435,8 @@ static ALWAYS_INLINE uint64_t cpython_cfa(struct walk *walk, uint64_t rule)
 {
 	uint64_t sp = walk->at.registers[NATIVE_SP];
 
+	if (packed_kind(rule) <= PACKED_SLOW && walk_lacks_sp(walk) && !(rule & PACKED_FROM_FP))
+		return walk->at.registers[NATIVE_FP] + native_lowest_depth(rule);
 	if (packed_kind(rule) <= PACKED_SLOW)
 		return (rule & PACKED_FROM_FP ? walk->at.registers[NATIVE_FP] : sp) + (rule >> 32);
 	if (packed_kind(rule) == PACKED_PLT)

@@ -1,5 +1,5 @@
-// Each way in which Go leaves or rearranges a goroutine's stack: kinds MODE SECONDS [PROFILE].
-// PROFILE is for Go's own profiler to write.
+// Each way in which Go leaves or rearranges a goroutine's stack: kinds MODES SECONDS [PROFILE].
+// MODES has commas between them. PROFILE is for Go's own profiler to write.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	"runtime/pprof"
 	"sort"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -143,15 +144,17 @@ func main() {
 	work := map[string]func(){
 		"leaf": leaf, "inlined": inlined, "allocate": allocate, "grow": grow, "clock": clock,
 		"signals": signals, "panics": panics, "yield": yield, "spawn": spawn, "mixed": mixed,
-	}[os.Args[1]]
+	}
 	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
 	if len(os.Args) > 3 {
 		file, _ := os.Create(os.Args[3])
 		_ = pprof.StartCPUProfile(file)
 		defer pprof.StopCPUProfile()
 	}
-	for cpuSeconds() < seconds {
-		work()
+	for _, mode := range strings.Split(os.Args[1], ",") {
+		for end := cpuSeconds() + seconds; cpuSeconds() < end; {
+			work[mode]()
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-// Go calls C, and C calls Go: cgo MODE SECONDS. The C is in native.c.
+// Go calls C, and C calls Go: cgo MODE[,MODE]... SECONDS. The C is in native.c.
 package main
 
 /*
@@ -13,6 +13,7 @@ import "C"
 import (
 	"os"
 	"strconv"
+	"strings"
 )
 
 var sink uint64
@@ -77,9 +78,11 @@ func thread() {
 func main() {
 	work := map[string]func(){
 		"call": call, "brief": brief, "callback": callback, "thread": thread,
-	}[os.Args[1]]
+	}
 	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
-	for float64(C.c_cpu_seconds()) < seconds {
-		work()
+	for _, mode := range strings.Split(os.Args[1], ",") {
+		for end := float64(C.c_cpu_seconds()) + seconds; float64(C.c_cpu_seconds()) < end; {
+			work[mode]()
+		}
 	}
 }
