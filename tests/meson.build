@@ -19,6 +19,7 @@ unit_tests = [
   'sframe_generate',
   'demangle',
   'derive',
+  'arm64_code',
   'go_table',
   'history',
   'jit',

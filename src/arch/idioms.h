@@ -30,7 +30,7 @@ unsigned idiom_probe_register(const struct arch *arch);
 /* How clone and clone3 are called. The new thread comes back with zero in `result`. */
 struct clone_convention {
 	uint8_t number, result, stack; /* Registers. */
-	int32_t clone, clone3;
+	int32_t clone, clone3, exit;
 };
 
 struct clone_convention idiom_clone(const struct arch *arch);

@@ -1,7 +1,6 @@
 #include "audit/file.h"
 
 #include <elf.h>
-#include <errno.h>
 
 #include "audit/frames.h"
 #include "audit/shadow.h"
@@ -208,15 +207,11 @@ static void trim_padding(struct text *text, struct row_set *derived)
 	}
 }
 
-static struct error *add_derived(struct file_audit *audit, struct text *text, struct row_set *rows)
+static struct error *add_derived(struct text *text, struct row_set *rows)
 {
 	AUTO(row_set) derived = { .arch = rows->arch };
-	struct error *error = code_derive_rows(text->elf, rows, &derived);
 
-	audit->is_analysed = !error;
-	if (error && error->code == ENOTSUP)
-		error_destroy(TAKE(error));
-	TRY(error);
+	TRY(code_derive_rows(text->elf, rows, &derived));
 	trim_padding(text, &derived);
 	return derived.rows.count ? row_set_fill_gaps(rows, &derived) : NULL;
 }
@@ -321,7 +316,7 @@ static struct error *measure(struct file_audit *audit, const struct elf_file *el
 		return error_new("%s: damaged ELF file: its code lies outside it", elf->name);
 	TRY(read_sources(tally, &text, debug, warnings, &rows));
 	known = usable_bytes(&text, &rows);
-	TRY(add_derived(audit, &text, &rows));
+	TRY(add_derived(&text, &rows));
 	tally->derived = usable_bytes(&text, &rows) - known;
 	tally->padding = padding_bytes(&text, &rows);
 	tally->code = text.size - tally->padding;

@@ -27,7 +27,6 @@ struct file_audit {
 	char *path;
 	const struct arch *arch;
 	enum exclusion exclusion;
-	bool is_analysed;  /* False where the architecture has no decoder. */
 	bool has_sections; /* Without them, data in an executable segment counts as code. */
 	bool allows_shadow_stack;
 	struct tally tally;

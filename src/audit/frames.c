@@ -42,11 +42,6 @@ static void read_rule(struct evidence *evidence, const struct arch *arch, const 
 	evidence->has_frame |= points_at_record(arch, rule);
 	evidence->saves_pointer |= saves_pointer;
 	evidence->saves_pointer_elsewhere |= saves_pointer && !has_record(arch, rule);
-	if (arch == &arch_arm64) {
-		/* gcc keeps the CFA on sp, so the rows show the record and not who points at it. */
-		evidence->has_frame |= has_record(arch, rule);
-		evidence->calls |= rule->ra.kind != VALUE_SAME;
-	}
 }
 
 /* The instruction's last effect on the frame pointer; `*changes` also if it has no such form. */
@@ -59,7 +54,7 @@ static const struct effect *effect_on_pointer(const struct arch *arch,
 		const struct effect *effect = &instruction->effects[i];
 
 		if (effect->to == arch->fp && effect->kind != EFFECT_STORE &&
-		    effect->kind != EFFECT_COMPARE)
+		    effect->kind != EFFECT_COMPARE && effect->kind != EFFECT_LIMIT)
 			found = effect;
 	}
 	*changes = found || instruction->clobbers >> arch->fp & 1;
@@ -70,14 +65,18 @@ static const struct effect *effect_on_pointer(const struct arch *arch,
 static bool aims_at_record(const struct arch *arch, const struct effect *effect,
 			   const struct rule *rule)
 {
+	/* clang's rows for arm64 lag behind its prologues. */
+	if (arch->has_link && rule->ra.kind == VALUE_SAME)
+		return effect && effect->kind == EFFECT_SUM && effect->from == arch->sp;
 	return effect && effect->kind == EFFECT_SUM && effect->from == arch->sp &&
 	       rule->cfa.kind == CFA_SUM && rule->cfa.base == arch->sp &&
 	       is_saved_at(&rule->ra, RULE_BASE_CFA, effect->amount - rule->cfa.offset + WORD);
 }
 
 /*
- * Rows do not show calls, and Go's, like some assembly's, do not show a frame that is there. The
- * first call or change of the frame pointer decides, so only leaves are read to their end.
+ * Rows do not show calls, and Go's, some assembly's and GCC's for arm64 do not show a frame that is
+ * there. The first call or change of the frame pointer decides, so only leaves are read to their
+ * end.
  */
 static void read_code(struct evidence *evidence, struct text *text, const struct row_set *rows,
 		      const struct row *row, const struct row *end)

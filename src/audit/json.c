@@ -65,10 +65,9 @@ static void write_file(FILE *stream, const struct file_audit *file)
 		return;
 	}
 	fprintf(stream,
-		", \"audited\": true, \"arch\": \"%s\", \"code_analysed\": %s, "
+		", \"audited\": true, \"arch\": \"%s\", \"code_analysed\": true, "
 		"\"has_sections\": %s,\n    ",
-		file->arch->name, file->is_analysed ? "true" : "false",
-		file->has_sections ? "true" : "false");
+		file->arch->name, file->has_sections ? "true" : "false");
 	fprintf(stream, "\"shadow_stack\": %s, ", file->allows_shadow_stack ? "true" : "false");
 	write_tally(stream, &file->tally);
 	write_verdicts(stream, verdict_for_unspool(&file->tally), verdict_for_perf(&file->tally));

@@ -130,8 +130,6 @@ static const char *note_on(const struct file_audit *file)
 {
 	if (file->exclusion)
 		return exclusion_describe(file->exclusion);
-	if (!file->is_analysed)
-		return "aarch64 code is not analysed, so these figures come from unwind data alone";
 	return file->has_sections ? NULL
 				  : "no section headers, so data among the code counts as unknown";
 }

@@ -100,15 +100,19 @@ def test_go_keeps_frame_pointers_though_its_cfi_does_not_say_so(tmp_path: Path) 
     assert file["rebuild"] == {"unspool": "no", "perf": "no"}
 
 
-def test_aarch64_is_judged_by_its_rows(tmp_path: Path) -> None:
+def test_aarch64_is_judged_with_or_without_tables(tmp_path: Path) -> None:
     without = audit_one(library(tmp_path, OMIT, ARM64))
-    assert (without["arch"], without["code_analysed"]) == ("aarch64", False)
+    assert (without["arch"], without["code_analysed"]) == ("aarch64", True)
     assert covered(without)["eh_frame"] == size_of_functions(tmp_path / "lib.so")
     assert kinds(without)["caller"] == "calls_without_frame"
     assert without["rebuild"]["perf"] == "yes"
     kept = audit_one(library(tmp_path, KEEP, ARM64))
-    assert kinds(kept) == {"leaf": "frameless_leaf"}
-    assert "not analysed" in unspool("audit", tmp_path / "lib.so").stdout
+    assert kinds(kept) == dict.fromkeys(["leaf", ".plt", "elsewhere@plt"], "frameless_leaf")
+    gcc = audit_one(library(tmp_path, f"{KEEP} -nostdlib", "aarch64-linux-gnu-gcc"))
+    assert kinds(gcc) == kinds(kept)
+    bare = audit_one(library(tmp_path, f"{OMIT} {NO_TABLES}", ARM64))
+    assert kinds(bare) == kinds(without)
+    assert covered(bare)["derived"] == covered(without)["derived"] + covered(without)["eh_frame"]
 
 
 def test_files_without_figures_get_a_note(tmp_path: Path) -> None:

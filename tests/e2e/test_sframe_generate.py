@@ -218,6 +218,20 @@ def test_derive_gives_code_without_cfi_the_frames_that_cfi_would(tmp_path: Path)
         assert rule and agrees(rule, expected_rule(row, "x86_64"), "x86_64"), row
 
 
+def test_derive_reads_aarch64_code(tmp_path: Path) -> None:
+    subprocess.run(["aarch64-linux-gnu-gcc", "-O2", "-mbranch-protection=standard", "-o", "full",
+                    Path(__file__).parent / "arm64/uncharted.c"], cwd=tmp_path, check=True)
+    subprocess.run(["aarch64-linux-gnu-objcopy", "-R", ".eh_frame", "-R", ".eh_frame_hdr", "full",
+                    "bare"], cwd=tmp_path, check=True)
+    bare = Generated(tmp_path / "bare", "aarch64", tmp_path, "--derive")
+    full = Generated(tmp_path / "full", "aarch64", tmp_path)
+    for name in ["in_vdso", "handler"]:
+        start = symbol(tmp_path / "full", name)
+        rules = [bare.rule_at(at) for at in range(start, start + 24, 4)]
+        assert rules == [full.rule_at(at) for at in range(start, start + 24, 4)]
+        assert all(rules) and len(set(rules)) > 1
+
+
 def test_debug_frame_serves_too(tmp_path: Path) -> None:
     file = build(tmp_path / "program", "-g -fno-asynchronous-unwind-tables")
     assert Generated(file, "x86_64", tmp_path).rule_at(symbol(file, "inner")) == ("sp+8", "u", "f")

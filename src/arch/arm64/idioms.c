@@ -49,5 +49,5 @@ const struct idioms arm64_idioms = {
 	signal_slot,
 	is_in_plt,
 	.probe_register = NO_REGISTER,
-	.clone = { .number = 8, .result = 0, .stack = 1, 220, 435 },
+	.clone = { .number = 8, .result = 0, .stack = 1, 220, 435, 93 },
 };

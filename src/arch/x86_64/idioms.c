@@ -57,5 +57,5 @@ const struct idioms x86_64_idioms = {
 	signal_slot,
 	is_in_plt,
 	.probe_register = 0, /* rax */
-	.clone = { .number = 0, .result = 0, .stack = 4, 56, 435 },
+	.clone = { .number = 0, .result = 0, .stack = 4, 56, 435, 60 },
 };

@@ -134,8 +134,13 @@ static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
 	struct rule rule, entry = rule_at_entry(text->elf->arch);
 	struct frame frame;
 
-	if (!tracer_look_ahead(tracer, address, &rule) ||
-	    !frame_of_rule(&frame, text->elf->arch, &rule))
+	if (!tracer_look_ahead(tracer, address, &rule))
+		return NULL;
+	/* With no frame yet nothing is saved, even if the look ahead has lost track of a register.
+	 */
+	if (rule.ra.kind == VALUE_SAME && !memcmp(&rule.cfa, &entry.cfa, sizeof rule.cfa))
+		memset(rule.registers, 0, sizeof rule.registers);
+	if (!frame_of_rule(&frame, text->elf->arch, &rule))
 		return NULL;
 	if (!memcmp(&rule, &entry, sizeof rule) && !(text_marks(text, address) & MARK_HEAD) &&
 	    !map_find(&tracer->cases, address))

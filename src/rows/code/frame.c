@@ -253,6 +253,14 @@ static bool starts_thread(const struct frame *frame, const struct arch *arch)
 		 !(stack.kind == SYMBOL_CONSTANT && !stack.offset)));
 }
 
+bool frame_ends_thread(const struct frame *frame, const struct arch *arch)
+{
+	struct clone_convention clone = idiom_clone(arch);
+
+	return symbol_equals(frame->registers[clone.number],
+			     (struct symbol){ SYMBOL_CONSTANT, .offset = clone.exit });
+}
+
 bool frame_run(struct frame *frame, const struct arch *arch, const struct instruction *instruction)
 {
 	uint32_t clobbers = instruction->clobbers;

@@ -44,7 +44,7 @@ struct frame {
 	uint16_t case_count; /* and once a branch has left what is above it, one more. Or 0. */
 	uint8_t signing;     /* In a look ahead: the origin's, once `knows_signing`. */
 	bool knows_signing;
-	bool has_dynamic_stack; /* Somewhere in the function, the stack pointer is not known. */
+	bool relies_on_fp; /* Its function does more with a frame pointer than keep it. */
 	uint8_t slot_count;
 	uint8_t compared[2];
 	bool is_outermost;
@@ -83,6 +83,9 @@ static inline bool frame_compares_sp(const struct frame *frame, const struct arc
 {
 	return frame->compared[0] == arch->sp || frame->compared[1] == arch->sp;
 }
+
+/* Whether a system call made now would end the thread. */
+bool frame_ends_thread(const struct frame *frame, const struct arch *arch);
 
 /* Adds what it means that a branch, which has been run, was taken or not. False if nothing. */
 bool frame_take_branch(struct frame *frame, const struct arch *arch,

@@ -62,7 +62,7 @@ bool frame_of_rule(struct frame *frame, const struct arch *arch, const struct ru
 		frame->registers[arch->ra_column] = return_address_symbol(arch);
 	if (rule->flags & RULE_RA_SIGNED)
 		frame->signing = rule->flags & RULE_KEY_B ? SIGNING_KEY_B : SIGNING_KEY_A;
-	frame->has_dynamic_stack = rule->cfa.base == arch->fp;
+	frame->relies_on_fp = rule->cfa.base == arch->fp;
 	place(frame, arch, &rule->ra, return_address_symbol(arch));
 	for (unsigned number = 0; number < arch->register_count; number++)
 		place(frame, arch, &rule->registers[number], symbol_of_register(number));
@@ -174,7 +174,7 @@ static bool find_cfa(const struct frame *frame, const struct arch *arch, struct 
 	struct symbol fp = frame->registers[arch->fp];
 	bool has_frame_pointer = is_from_entry(arch, fp) &&
 				 symbol_equals(frame_load(frame, fp), symbol_of_register(arch->fp));
-	bool prefers_fp = has_frame_pointer && (!arch->has_link || frame->has_dynamic_stack);
+	bool prefers_fp = has_frame_pointer && (!arch->has_link || frame->relies_on_fp);
 
 	return cfa_from_register(frame, arch, 1U << (prefers_fp ? arch->fp : arch->sp), cfa) ||
 	       (has_frame_pointer && cfa_from_register(frame, arch, 1U << arch->fp, cfa)) ||

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "arch/idioms.h"
 #include "base/numbers.h"
 #include "rows/code/fatal.h"
 
@@ -70,6 +71,12 @@ static struct error *find_gaps(struct survey *survey)
 	return NULL;
 }
 
+/* A cold part, or an instruction that a linker has moved to avoid an erratum of the Cortex-A53. */
+static bool names_part_of_function(const char *name)
+{
+	return strstr(name, ".cold") || strstr(name, "843419") || strstr(name, "erratum_835769");
+}
+
 static struct error *read_symbols(struct survey *survey)
 {
 	AUTO(elf_symbols) symbols = { 0 };
@@ -81,7 +88,7 @@ static struct error *read_symbols(struct survey *survey)
 	VECTOR_EACH(symbol, &symbols.list)
 		if ((symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC) &&
 		    text_marks(&survey->text, symbol->address) & MARK_OPEN &&
-		    !strstr(symbol->name, ".cold"))
+		    !names_part_of_function(symbol->name))
 			text_mark(&survey->text, symbol->address, 1, MARK_ENTRY);
 	error_destroy(fatal_functions_find(elf, &symbols, &survey->fatal));
 	return NULL;
@@ -260,6 +267,15 @@ static uint32_t first_from(const struct transfers *transfers, const struct trans
 	return (uint32_t)(low + VECTOR_UPPER_BOUND(&window.list, address, address - 1));
 }
 
+static bool is_plt_stub(struct survey *survey, uint64_t address)
+{
+	const struct arch *arch = survey->text.elf->arch;
+	int32_t height;
+
+	return arch->has_link &&
+	       idiom_is_in_plt(arch, text_bytes(&survey->text, address, LONGEST_IDIOM), &height);
+}
+
 static void mark_targets(struct survey *survey, struct transfers *transfers)
 {
 	VECTOR_EACH(transfer, &transfers->list) {
@@ -267,7 +283,7 @@ static void mark_targets(struct survey *survey, struct transfers *transfers)
 
 		if (!(marks & MARK_OPEN))
 			continue;
-		if (transfer->flow != FLOW_CALL)
+		if (transfer->flow != FLOW_CALL && !is_plt_stub(survey, transfer->target))
 			text_mark(&survey->text, transfer->target, 1, MARK_HEAD);
 		else if (marks & MARK_START)
 			text_mark(&survey->text, transfer->target, 1, MARK_ENTRY);

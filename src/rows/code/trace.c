@@ -35,7 +35,7 @@ struct run {
 	bool must_restart;    /* A call was found not to return. */
 	bool is_inconsistent; /* Paths disagree, or a return is not from the top of the frame. */
 	bool is_implausible;  /* It would be odd for a function that starts here. */
-	bool has_dispatcher, has_dynamic_stack;
+	bool has_dispatcher, relies_on_fp;
 	uint32_t last_rule; /* That add_rows() used. The next is often the same. */
 	size_t dispatch_count;
 	uint64_t dispatch_rule;
@@ -137,7 +137,7 @@ static bool heights_differ(const struct run *run, const struct frame *a, const s
 		return false;
 	/* With a frame pointer, they may. */
 	dynamic = *a;
-	dynamic.has_dynamic_stack = true;
+	dynamic.relies_on_fp = true;
 	frame_to_rule(&dynamic, run->arch, &rule);
 	return rule.cfa.base == run->arch->sp || frame_contradicts(b, run->arch, &rule) ||
 	       !symbol_equals(a->registers[rule.cfa.base], b->registers[rule.cfa.base]);
@@ -308,7 +308,7 @@ static bool needs_link(struct run *run, uint64_t address)
 	frame_at_entry(&frame, run->arch);
 	for (int i = 0; i < LONGEST_PROLOGUE && fetch(run->tracer, address, &instruction); i++) {
 		frame_run(&frame, run->arch, &instruction);
-		if (!frame_has_link(&frame, run->arch))
+		if (!frame_has_link(&frame, run->arch) || frame_ends_thread(&frame, run->arch))
 			return false;
 		if (instruction.flow == FLOW_RETURN || frame_has_saved_link(&frame, run->arch))
 			return true;
@@ -386,10 +386,27 @@ static void check_height(struct run *run, const struct instruction *instruction,
 	    !frame_has_saved_link(frame, run->arch))
 		run->is_implausible = true;
 	if (!frame_height(frame, run->arch, &height))
-		run->has_dynamic_stack |= instruction->flow == FLOW_CALL;
+		run->relies_on_fp |= instruction->flow == FLOW_CALL;
 	else if (height < empty || (instruction->flow == FLOW_STOP && height == empty) ||
 		 (instruction->flow == FLOW_CALL && height % CALL_ALIGNMENT))
 		run->is_implausible = true;
+}
+
+/* Compilers reach into a frame from the frame pointer only where they base the CFA on it too. */
+static bool relies_on_fp(const struct arch *arch, const struct instruction *instruction,
+			 const struct frame *frame)
+{
+	struct symbol fp = frame->registers[arch->fp];
+
+	for (unsigned i = 0;
+	     fp.kind == SYMBOL_SUM && fp.base == arch->sp && i < instruction->effect_count; i++) {
+		const struct effect *effect = &instruction->effects[i];
+
+		if ((effect->kind == EFFECT_STORE ? effect->to : effect->from) == arch->fp &&
+		    (effect->amount || effect->to == arch->sp))
+			return true;
+	}
+	return false;
 }
 
 static struct error *run_block(struct run *run, uint64_t address, struct frame frame)
@@ -404,6 +421,13 @@ static struct error *run_block(struct run *run, uint64_t address, struct frame f
 		}
 		frame_run(&frame, run->arch, &instruction);
 		check_height(run, &instruction, &frame);
+		run->relies_on_fp |=
+			run->arch->has_link && relies_on_fp(run->arch, &instruction, &frame);
+		if (instruction.flow == FLOW_SYSTEM_CALL && frame.is_outermost &&
+		    frame_ends_thread(&frame, run->arch)) {
+			text_mark(run->text, address, 1, MARK_STOPS);
+			return NULL;
+		}
 		if (instruction.flow == FLOW_JUMP)
 			return instruction.is_indirect ? follow_indirect_jump(run, &frame)
 						       : arrive(run, instruction.target, &frame, 0);
@@ -428,7 +452,7 @@ static struct error *attempt(struct run *run, uint64_t address, const struct fra
 	map_deinit(&tracer->block_at);
 	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher =
 		false;
-	run->has_dynamic_stack = false;
+	run->relies_on_fp = false;
 	TRY(arrive(run, address, frame, 0));
 	while (!run->must_restart && tracer->blocks.count <= MOST_BLOCKS &&
 	       run->queue.count + run->queue_after_calls.count) {
@@ -454,7 +478,7 @@ static struct error *add_rows(struct run *run, struct row_set *rows, struct trac
 	struct rule rule;
 	uint32_t number = run->last_rule;
 
-	block->frame.has_dynamic_stack |= run->has_dynamic_stack;
+	block->frame.relies_on_fp |= run->relies_on_fp;
 	while (text_fetch(run->text, address, &instruction)) {
 		bool is_last = !instruction_falls_through(&instruction) ||
 			       text_marks(run->text, address) & MARK_STOPS;

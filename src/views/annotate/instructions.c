@@ -121,7 +121,9 @@ static struct error *decode_function(struct listing *listing, const struct spot 
 	TRY(elf_read_address(listing->elf, from, end - from + LONGEST_INSTRUCTION, &code));
 	for (*done = from; *done < end && *done - from < code.size;) {
 		struct bytes rest = { code.data + (*done - from), code.size - (*done - from) };
-		struct row row = { *done, .length = 1 };
+		struct row row = { *done,
+				   .length = (uint8_t)MIN(
+					   rest.size, listing->elf->arch->instruction_alignment) };
 		struct instruction instruction;
 
 		if (instruction_decode(listing->elf->arch, rest, *done, &instruction)) {
