@@ -64,6 +64,7 @@ struct error *rows_gather(const struct elf_file *elf, const struct debug_search 
 	warn_of(warnings, add_sframe(elf, warnings, rows));
 	warn_of(warnings, code_mend_eh_returns(elf, rows));
 	warn_of(warnings, arm64_mend_rows(elf, rows));
+	code_mend_entry_stub(elf, rows);
 	return code_add_entry_stub(elf, rows);
 }
 

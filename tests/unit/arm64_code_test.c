@@ -278,6 +278,18 @@ static void agrees_with_the_compiler_on_libc(void **state)
 	assert_in_range(2000 * tally.counts[RULES_CONTRADICT], 0, all - 1);
 }
 
+static void loader_is_outermost_from_its_first_instruction(void **state)
+{
+	AUTO(subject) subject = { .rows.arch = &arch_arm64 };
+
+	(void)state;
+	must(elf_file_open(LIBRARIES "ld-linux-aarch64.so.1", &subject.elf));
+	must(cfi_read_eh_frame(subject.elf, &subject.rows, NULL));
+	assert_int_equal(rule_at(&subject, subject.elf->entry)->ra.kind, VALUE_SAME);
+	code_mend_entry_stub(subject.elf, &subject.rows);
+	assert_int_equal(rule_at(&subject, subject.elf->entry)->ra.kind, VALUE_UNDEFINED);
+}
+
 /* Aliases may differ from objdump's, so the text is judged by assembling it again. */
 static void text_assembles_to_the_same_words(void **state)
 {
@@ -349,6 +361,7 @@ int main(void)
 		cmocka_unit_test(signal_trampoline_gives_every_register),
 		cmocka_unit_test(covers_the_stubs_of_each_linker),
 		cmocka_unit_test(agrees_with_the_compiler_on_libc),
+		cmocka_unit_test(loader_is_outermost_from_its_first_instruction),
 		cmocka_unit_test(text_assembles_to_the_same_words),
 		cmocka_unit_test(bytes_that_are_not_code_give_orderly_rows),
 	};

@@ -106,24 +106,24 @@ static void add_or_subtract_register(struct instruction *instruction, uint32_t w
 	uint8_t right = general(word, 16);
 	unsigned shift = field(word, 10, extends ? 3 : 6), extension = field(word, 13, 3);
 	bool is_plain = !shift && (!extends || extension % 4 == 3);
+	bool adds_words = !subtracts && shift == 2 && !field(word, 22, 2);
 	enum effect_kind kind = subtracts ? EFFECT_SUBTRACT : EFFECT_ADD;
 
-	if (!is_wide(word) || left == NO_REGISTER || right == NO_REGISTER) {
+	if (!is_wide(word) || left == NO_REGISTER || right == NO_REGISTER ||
+	    !(is_plain || adds_words)) {
 		clobber(instruction, to);
 	} else if (to == NO_REGISTER) {
 		if (subtracts && is_plain)
 			add(instruction, EFFECT_COMPARE, left, right, 0, 8);
 	} else if (is_plain && to == left) {
 		add(instruction, kind, to, right, 0, 8);
-	} else if (is_plain || (!subtracts && shift == 2 && !field(word, 22, 2))) {
+	} else {
 		if (!is_plain)
 			kind = extends && extension >= 4 ? EFFECT_ADD_SIGNED_WORDS
 							 : EFFECT_ADD_WORDS;
 		add(instruction, EFFECT_SUM, SCRATCH_REGISTER, left, 0, 8);
 		add(instruction, kind, SCRATCH_REGISTER, right, 0, 8);
 		add(instruction, EFFECT_SUM, to, SCRATCH_REGISTER, 0, 8);
-	} else {
-		clobber(instruction, to);
 	}
 }
 

@@ -262,3 +262,17 @@ struct error *code_add_entry_stub(const struct elf_file *elf, struct row_set *ro
 	TRY(row_set_finish(&stub));
 	return row_set_fill_gaps(rows, &stub);
 }
+
+void code_mend_entry_stub(const struct elf_file *elf, struct row_set *rows)
+{
+	size_t next = VECTOR_UPPER_BOUND(&rows->rows, start, elf->entry);
+	struct row *second;
+
+	if (elf->arch != &arch_arm64 || !next || next == rows->rows.count)
+		return;
+	second = &rows->rows.items[next];
+	if (second[-1].start == elf->entry && !second->starts_function &&
+	    second->start - elf->entry == elf->arch->instruction_alignment &&
+	    row_set_rule(rows, second->rule)->ra.kind == VALUE_UNDEFINED)
+		second[-1].rule = second->rule;
+}

@@ -17,3 +17,6 @@ struct rule code_signal_rule(const struct arch *arch);
 
 /* Adds just the outermost row of an entry stub that has none, as ld.so's. This is cheap. */
 MUST_CHECK struct error *code_add_entry_stub(const struct elf_file *elf, struct row_set *rows);
+
+/* On arm64, glibc's CFI calls an entry stub outermost only after its first instruction, a bti. */
+void code_mend_entry_stub(const struct elf_file *elf, struct row_set *rows);

@@ -14,7 +14,11 @@ static FUNCTION long now(void)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	/* The vdso reads the clock again if it has ticked, and so for ever when it is stepped. */
+	if (span)
+		clock_gettime(CLOCK_MONOTONIC, &time);
+	else
+		clock_getres(CLOCK_MONOTONIC, &time);
 	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
