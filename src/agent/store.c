@@ -179,12 +179,20 @@ static struct error *write_oldest(struct store *store, int64_t *start)
 	return archive_add(&store->archive, file);
 }
 
+static struct error *reopen(struct store *store)
+{
+	TRY(store_open(store));
+	if (store->reopened)
+		store->reopened(store->context);
+	return NULL;
+}
+
 static struct error *write_waiting(struct store *store)
 {
 	int64_t newest = 0;
 
 	if (!is_still_ours(store))
-		TRY(store_open(store));
+		TRY(reopen(store));
 	else if (++store->saves_since_listing * FILES_LISTED_A_SAVE >= store->archive.files.count)
 		TRY(list(store));
 	while (store->waiting.count)

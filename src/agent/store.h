@@ -23,6 +23,8 @@ struct store {
 	 */
 	void (*added)(void *context, const char *name);
 	void (*deleted)(void *context, const char *name);
+	/* Likewise, when the directory has been replaced. */
+	void (*reopened)(void *context);
 	void *context;
 
 	int directory, lock;

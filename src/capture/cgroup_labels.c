@@ -95,6 +95,7 @@ void cgroup_labels_economise(struct cgroup_labels *labels)
 {
 	labels->by_process.generation = SMALL_CACHE_GENERATION;
 	labels->membership_life = LONG_MEMBERSHIP_LIFE;
+	labels->trusts_parents = true;
 }
 
 void cgroup_labels_watch(struct cgroup_labels *labels, int epoll_fd)
@@ -215,20 +216,32 @@ static struct error *inherit(const struct cgroup_labels *labels, const struct pr
 
 static struct error *update_process(const struct cgroup_labels *labels,
 				    const struct process_table *table,
-				    const struct process *process, const struct sample *sample,
+				    const struct process *process, pid_t task, uint64_t time,
 				    struct entry *entry)
 {
 	bool is_known = entry->salt && entry->parent == process->parent;
 
-	if (entry->salt == process->salt && sample->time < entry->time + labels->membership_life)
+	if (entry->salt == process->salt && time < entry->time + labels->membership_life)
 		return NULL;
-	entry->time = sample->time;
+	entry->time = time;
 	entry->salt = process->salt;
 	entry->parent = process->parent;
-	if (read_membership(entry, sample->tid) ||
-	    (sample->tid != process->pid && read_membership(entry, process->pid)) || is_known)
+	if (read_membership(entry, task) ||
+	    (task != process->pid && read_membership(entry, process->pid)) || is_known)
 		return NULL;
 	return inherit(labels, table, process, entry);
+}
+
+/* The process itself, or its parent if that will do: there are far fewer of those to look up. */
+static const struct process *find_witness(const struct cgroup_labels *labels,
+					  const struct process_table *table,
+					  const struct process *process,
+					  const struct sample *sample)
+{
+	if (!labels->trusts_parents || !sample->start_time ||
+	    sample->time - sample->start_time >= labels->membership_life)
+		return process;
+	return process_find(table, process->parent) ?: process;
 }
 
 struct error *cgroup_labels_find(struct cgroup_labels *labels, const struct process_table *table,
@@ -250,10 +263,14 @@ struct error *cgroup_labels_find(struct cgroup_labels *labels, const struct proc
 		if (names->path ? names->container || !labels->has_v1 : entry->is_removed)
 			return NULL;
 	}
+	if (names->path)
+		process = find_witness(labels, table, process, sample);
 	entry = cache_enter(&labels->by_process, (uint64_t)process->pid);
 	if (!entry)
 		return error_no_memory();
-	TRY(update_process(labels, table, process, sample, entry));
+	TRY(update_process(labels, table, process,
+			   process->pid == sample->pid ? sample->tid : process->pid, sample->time,
+			   entry));
 	names->path = names->path ?: entry->names.path;
 	names->container = entry->names.container;
 	return NULL;

@@ -196,6 +196,8 @@ static void economise(struct recorder *recorder)
 	intake->sideband.postpones = stats.engine == ENGINE_BPF;
 	intake->processes.files.hold_time = CONTINUOUS_FILE_HOLD;
 	intake->processes.files.images.extra_linger = CONTINUOUS_LINGER;
+	/* Sooner or later a sample falls in a gap, and the whole table would be built twice. */
+	intake->processes.files.images.derives_at_once = true;
 	cgroup_labels_economise(&intake->collector.cgroups);
 }
 

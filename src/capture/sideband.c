@@ -29,6 +29,7 @@ void sideband_deinit(struct sideband *sideband)
 	VECTOR_EACH(change, &sideband->pending)
 		free(change->text);
 	VECTOR_DEINIT(&sideband->pending);
+	VECTOR_DEINIT(&sideband->spare);
 	intern_deinit(&sideband->texts);
 	VECTOR_DEINIT(&sideband->watches);
 	VECTOR_DEINIT(&sideband->listeners);
@@ -232,11 +233,43 @@ static struct error *read_ring(struct sideband *sideband, struct perf_ring *ring
 		       (struct change){ .time = last, .kind = LOST, .map.end = clock_now() }, NULL);
 }
 
-static int by_time(const void *left, const void *right)
+static size_t end_of_run(const struct change *changes, size_t count, size_t start)
 {
-	const struct change *a = left, *b = right;
+	size_t end = MIN(start + 1, count);
 
-	return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->sequence, b->sequence);
+	while (end < count && changes[end - 1].time <= changes[end].time)
+		end++;
+	return end;
+}
+
+/* Each ring is in order, or nearly, so merging runs beats qsort(). Equal times keep their order. */
+static struct error *sort_pending(struct sideband *sideband)
+{
+	size_t count = sideband->pending.count;
+
+	while (end_of_run(sideband->pending.items, count, 0) < count) {
+		__auto_type from = sideband->pending;
+		struct change *to;
+
+		sideband->spare.count = 0;
+		TRY(VECTOR_RESERVE(&sideband->spare, count));
+		to = sideband->spare.items;
+		for (size_t left = 0, end; left < count; left = end) {
+			size_t middle = end_of_run(from.items, count, left), right = middle;
+
+			end = end_of_run(from.items, count, middle);
+			while (left < middle && right < end)
+				*to++ = from.items[from.items[right].time < from.items[left].time
+							   ? right++
+							   : left++];
+			to = mempcpy(to, from.items + left, (middle - left) * sizeof *to);
+			to = mempcpy(to, from.items + right, (end - right) * sizeof *to);
+		}
+		sideband->pending = sideband->spare;
+		sideband->pending.count = count;
+		sideband->spare = from;
+	}
+	return NULL;
 }
 
 static struct error *tell_listeners(struct sideband *sideband)
@@ -266,9 +299,7 @@ struct error *sideband_read(struct sideband *sideband)
 		TRY(read_ring(sideband, ring));
 	sideband->read_at = now;
 	if (sideband->pending.count > waiting) {
-		for (size_t i = 0; i < sideband->pending.count; i++)
-			sideband->pending.items[i].sequence = i;
-		VECTOR_SORT(&sideband->pending, by_time);
+		TRY(sort_pending(sideband));
 		TRY(tell_listeners(sideband));
 	}
 	return NULL;

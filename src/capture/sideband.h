@@ -21,7 +21,7 @@ enum change_kind {
 };
 
 struct change {
-	uint64_t time, sequence;
+	uint64_t time;
 	enum change_kind kind;
 	pid_t pid;
 	pid_t other;	       /* The parent for FORKED, and otherwise the thread. */
@@ -38,9 +38,9 @@ struct sideband_listener {
 struct sideband {
 	struct event_group group;
 	struct process_table *table;
-	struct jit_names *jit;	       /* Is told of forks. May be NULL. */
-	VECTOR(struct change) pending; /* By time. */
-	size_t applied;		       /* How many of them. */
+	struct jit_names *jit;		      /* Is told of forks. May be NULL. */
+	VECTOR(struct change) pending, spare; /* By time; and room to sort them in. */
+	size_t applied;			      /* How many of them. */
 	VECTOR(struct sideband_listener *) listeners;
 	struct intern
 		texts;	/* The first few thousand paths and names, which come again and again. */

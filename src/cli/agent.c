@@ -150,26 +150,42 @@ static bool is_profile(const char *name)
 	return archive_parse_name(name, &(struct archive_file){ 0 });
 }
 
-static void note_added(void *push, const char *name)
+/* Call it while the capabilities that are lent for profiling are off, or its thread keeps them. */
+static struct error *start_pushing(struct agent *agent)
 {
-	push_add(push, name);
+	struct push *push;
+
+	TRY(push_create(&agent->options->push, agent->store.path, is_profile, &push_warnings,
+			&push));
+	push_destroy(agent->push);
+	agent->push = push;
+	return NULL;
 }
 
-static void note_deleted(void *push, const char *name)
+static void note_reopened(void *agent)
 {
-	push_forget(push, name);
+	cli_error(start_pushing(agent));
+}
+
+static void note_added(void *context, const char *name)
+{
+	push_add(((struct agent *)context)->push, name);
+}
+
+static void note_deleted(void *context, const char *name)
+{
+	push_forget(((struct agent *)context)->push, name);
 }
 
 static struct error *begin(struct agent *agent, struct session *session)
 {
 	agent->started_at = clock_read(CLOCK_REALTIME);
 	TRY(store_open(&agent->store));
-	/* Its thread begins now, and so never has the capabilities that are lent for profiling. */
-	TRY(push_create(&agent->options->push, agent->store.path, is_profile, &push_warnings,
-			&agent->push));
+	TRY(start_pushing(agent));
+	agent->store.reopened = note_reopened;
 	agent->store.added = note_added;
 	agent->store.deleted = note_deleted;
-	agent->store.context = agent->push;
+	agent->store.context = agent;
 	TRY(write_metrics(agent));
 	session->attend = attend;
 	session->attend_context = agent;

@@ -147,7 +147,8 @@ struct error *image_set_add(struct image_set *set, struct elf_file *elf, int roo
 	*fresh = (struct image){ .elf = elf,
 				 .version = file_version_of(elf->fd),
 				 .search.root_fd = root_fd,
-				 .original_fd = -1 };
+				 .original_fd = -1,
+				 .derives_rows = set->derives_at_once };
 	fresh->key = key_of(elf, fresh->version);
 	twin = map_get(&set->by_key, hash_of(&fresh->key));
 	if (!twin || memcmp(&twin->key, &fresh->key, sizeof twin->key) != 0 ||

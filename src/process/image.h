@@ -38,7 +38,8 @@ struct image_set {
 	VECTOR(struct image *) images;
 	struct map by_key;
 	const struct warnings *warnings;
-	struct map reported; /* Hashes of the paths that have had their warning. */
+	struct map reported;  /* Hashes of the paths that have had their warning. */
+	bool derives_at_once; /* Not only when a sample meets code with no unwind data. */
 	uint64_t copied_bytes;
 	uint64_t extra_linger; /* Added by image_set_trim(), for an image that is no copy. */
 	uint64_t tables_built, rows_built;

@@ -101,29 +101,37 @@ static struct error *import_rule(struct row_set *set, const struct row_set *othe
 	return intern_add(&set->rules, &rule, sizeof rule, id);
 }
 
-struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other)
+/* No fewer than the pieces that the rows of `set` cut those of `other` into. */
+static size_t count_pieces(const struct row_set *set, const struct row_set *other)
 {
-	AUTO(row_set) merged = { 0 };
+	size_t count = other->rows.count, next = 0;
+
+	VECTOR_EACH(filler, &other->rows)
+		for (; next < set->rows.count && set->rows.items[next].start < row_end(filler);
+		     next++)
+			count += set->rows.items[next].start > filler->start;
+	return count;
+}
+
+/* Moves up the rows from `*next` on, which lie beyond the set's own, and puts fillers between. */
+static struct error *merge_fillers(struct row_set *set, const struct row_set *other,
+				   const struct row **next, const struct row *end)
+{
 	AUTO_FREE uint32_t *imported =
 		calloc(intern_count(&other->rules) + 1, sizeof *imported); /* Plus one. */
 	uint64_t covered = 0;
-	size_t next = 0;
 
-	if (!other->rows.count)
-		return NULL;
 	if (!imported)
 		return error_no_memory();
 	VECTOR_EACH(filler, &other->rows) {
 		while (MAX(covered, filler->start) < row_end(filler)) {
-			const struct row *own =
-				next < set->rows.count ? &set->rows.items[next] : NULL;
+			const struct row *own = *next < end ? *next : NULL;
 			uint64_t start = MAX(covered, filler->start);
 			uint32_t id;
 
 			if (own && own->start <= start) {
-				TRY(VECTOR_PUSH(&merged.rows, *own));
 				covered = row_end(own);
-				next++;
+				set->rows.items[set->rows.count++] = *(*next)++;
 				continue;
 			}
 			covered = own ? MIN(own->start, row_end(filler)) : row_end(filler);
@@ -131,17 +139,31 @@ struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other
 				TRY(import_rule(set, other, filler->rule, &id));
 				imported[filler->rule] = id + 1;
 			}
-			TRY(row_set_append(&merged, start, (uint32_t)(covered - start),
+			TRY(row_set_append(set, start, (uint32_t)(covered - start),
 					   imported[filler->rule] - 1,
 					   filler->starts_function && start == filler->start));
 		}
 	}
-	for (; next < set->rows.count; next++)
-		TRY(VECTOR_PUSH(&merged.rows, set->rows.items[next]));
-	free(set->rows.items);
-	set->rows = merged.rows;
-	merged.rows.items = NULL;
 	return NULL;
+}
+
+/* In place, since the rows of a large library are most of the memory that its table takes. */
+struct error *row_set_fill_gaps(struct row_set *set, const struct row_set *other)
+{
+	size_t room = count_pieces(set, other), count = set->rows.count;
+	const struct row *next, *end;
+	struct error *error;
+
+	if (!room)
+		return NULL;
+	TRY(VECTOR_RESERVE(&set->rows, room));
+	next = memmove(set->rows.items + room, set->rows.items, count * sizeof *next);
+	end = next + count;
+	set->rows.count = 0;
+	error = merge_fillers(set, other, &next, end);
+	while (next < end)
+		set->rows.items[set->rows.count++] = *next++;
+	return error;
 }
 
 struct error *row_set_overlay(struct row_set *set, struct row_set *corrections)
