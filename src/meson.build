@@ -5,9 +5,10 @@ strict = ['-Wconversion', '-Wshadow', '-Wmissing-prototypes', '-Werror']
 runtimes = [
   'cpython',
   'golang',
+  'hotspot',
 ]
 if host_machine.cpu_family() == 'x86_64'
-  runtimes += ['hotspot', 'v8', 'luajit']
+  runtimes += ['v8', 'luajit']
 endif
 
 # Each folder adds to these.

@@ -134,11 +134,13 @@ static ALWAYS_INLINE bool find_blob(struct walk *walk, uint64_t pc)
 		hotspot_load_blob(walk, HOTSPOT_WORK(walk)->blob, pc));
 }
 
-/* The stub that thaws more of a virtual thread begins: mov OFFSET(%r15), %rsp. */
+/* Whether the stub that thaws more of a virtual thread begins with these 8 bytes. */
+static ALWAYS_INLINE bool begins_return_barrier(uint64_t code);
+
 WALK_FUNCTION int hotspot_is_return_barrier(struct walk *walk, uint64_t pc)
 {
 	WALK_REQUIRE(walk);
-	return env_read_metadata(walk, pc, &walk->code, 8) && (walk->code & 0xffffff) == 0xa78b49;
+	return env_read_metadata(walk, pc, &walk->code, 8) && begins_return_barrier(walk->code);
 }
 
 /* Whether Java code could return to `pc`. This may load another blob. */
@@ -153,24 +155,4 @@ WALK_FUNCTION int hotspot_is_return_address(struct walk *walk, uint64_t pc)
 		return true;
 	return find_blob(walk, pc) && (blob_is_method(walk) ? blob_deoptimises_at(walk, pc)
 							    : hotspot_is_return_barrier(walk, pc));
-}
-
-/* Whether `pc` follows a call that is seen to go into the blob being stepped over. */
-WALK_FUNCTION int hotspot_called_here(struct walk *walk, uint64_t pc)
-{
-	struct hotspot_work *work;
-	uint64_t target, last;
-
-	WALK_REQUIRE(walk);
-	work = HOTSPOT_WORK(walk);
-	if (!is_in_code_cache(walk, pc) || !env_read_metadata(walk, pc - 16, work->code, 16))
-		return false;
-	last = load_word(&work->code[8]);
-	if (work->code[11] == 0xe8)
-		target = pc + (uint64_t)(int64_t)(int32_t)(last >> 32);
-	else if (last >> 40 == 0xd2ff41 && work->code[3] == 0x49 && work->code[4] == 0xba)
-		target = load_word(&work->code[5]); /* movabs $TARGET, %r10; call *%r10 */
-	else
-		return false;
-	return target >= work->start && target < work->end;
 }

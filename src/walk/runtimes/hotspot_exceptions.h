@@ -1,6 +1,7 @@
 /*
  * The code that carries an exception to a caller. It is jumped to once the thrower's frame is gone,
- * so rbp is then that of some older frame, and must not be taken for its own. Part of hotspot.h.
+ * so rbp is then that of some older frame, and must not be taken for its own. Part of
+ * hotspot_x86_64.h.
  */
 #pragma once
 

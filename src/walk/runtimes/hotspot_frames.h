@@ -3,8 +3,26 @@
 
 #include "walk/runtimes/hotspot_code.h"
 
+enum {
+	/* Below an interpreted frame's frame pointer. */
+	SENDER_SP_SLOT = 8,
+	LAST_SP_SLOT = 16, /* Zero unless the frame is calling a Java method. */
+	METHOD_SLOT = 24,
+
+	LARGEST_INTERPRETED_FRAME = 1 << 20,
+	LARGEST_STUB_FRAME = 4096,
+	MOST_ARGUMENT_BYTES = 1 << 19, /* With locals, which the interpreter adds to them. */
+	LONGEST_BYTECODE = 1 << 16,
+	LONGEST_ADAPTER = 512,
+};
+
 /* Whether a Java frame has been pushed since native code was last seen. */
 #define IS_AMONG_JAVA(walk) (WALK_RUNTIME_STATE(walk, RUNTIME_hotspot)[0] == (walk)->at.frame)
+
+static ALWAYS_INLINE bool is_just_above(uint64_t address, uint64_t sp, uint64_t distance)
+{
+	return address % 8 == 0 && address - sp <= distance;
+}
 
 /* 0 if it cannot be read. */
 WALK_FUNCTION uint64_t hotspot_stack_word(struct walk *walk, uint64_t address)
@@ -25,6 +43,12 @@ static ALWAYS_INLINE void describe_frame(struct walk *walk, enum hotspot_frame_k
 	HOTSPOT_WORK(walk)->words[0] = (uint64_t)kind << HOTSPOT_KIND_SHIFT |
 				       (address & ((UINT64_C(1) << HOTSPOT_KIND_SHIFT) - 1));
 	HOTSPOT_WORK(walk)->words[1] = detail;
+}
+
+static ALWAYS_INLINE void describe_as_edge(struct walk *walk)
+{
+	describe_frame(walk, HOTSPOT_COMPILED_EDGE, HOTSPOT_WORK(walk)->words[0],
+		       HOTSPOT_WORK(walk)->words[1]);
 }
 
 /* Pushes the frame that has been described, and moves to the caller that has been found, if any. */
@@ -54,7 +78,7 @@ WALK_FUNCTION uint64_t hotspot_take_caller(struct walk *walk, uint64_t cfa, int 
 	work->sp = cfa;
 	work->fp =
 		has_saved_fp ? hotspot_stack_word(walk, cfa - 16) : walk->at.registers[NATIVE_FP];
-	return work->pc = hotspot_stack_word(walk, cfa - 8);
+	return work->pc = plain_address(hotspot_stack_word(walk, cfa - 8));
 }
 
 static ALWAYS_INLINE bool try_frame(struct walk *walk, uint64_t cfa, bool has_saved_fp)
