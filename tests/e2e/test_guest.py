@@ -15,15 +15,12 @@ from pathlib import Path
 import pytest
 
 from cases import CASES, Case
+from guest import KERNELS, Guest
 from guest_check import Check, Prepare
-from harness import ROOT, UNSPOOL, Recording
+from harness import Recording
 from stacks import assert_share
 from system_checks import SYSTEM_CHECKS
 from together import Together
-
-KERNELS = ["6.1", "6.12"]
-HZ = 199  # An emulated walk is slow.
-LEAST_SAMPLES = 40
 
 
 def of_case(name: str, script: str = "record -- {}", seconds: float = 3) -> Prepare:
@@ -189,55 +186,19 @@ CHECKS: dict[str, Prepare] = {
 }
 
 
-class Guest:
-    """What one boot left behind."""
-
-    def __init__(self, kernel: str, directory: Path) -> None:
-        self._directory = directory
-        self._checks = {}
-        shutil.copy(UNSPOOL, directory / "unspool")
-        options = shlex.join(["-F", str(HZ), *Recording.options(Path())])
-        lines = ["uname -r >release",
-                 f'record() {{ $launcher ../unspool record {options} "$@"; }}']
-        for name, prepare in CHECKS.items():
-            (directory / name).mkdir()
-            check = self._checks[name] = prepare(directory / name)
-            lines.append(f"(cd {name} && {{ {check.script}\n}}) >{name}/log 2>&1")
-            lines.append(f"echo $? >{name}/status")
-        (directory / "checks.sh").write_text("\n".join(lines) + "\n")
-        self._boot = subprocess.run(
-            [ROOT / "scripts/guest-run", "--kernel", kernel, "--", "sh", "checks.sh"],
-            cwd=directory, env={"GUEST_RUN_TIMEOUT": "900", **os.environ},
-            capture_output=True, text=True, errors="replace")
-
-    def _read(self, name: str) -> str:
-        path = self._directory / name
-        assert path.exists(), f"the guest did not write {name}: {self._boot.stderr}"
-        return path.read_text(errors="replace").strip()
-
-    @property
-    def release(self) -> str:
-        return self._read("release")
-
-    def recording(self, name: str) -> Recording:
-        status, log = self._read(f"{name}/status"), self._read(f"{name}/log")
-        assert status == "0", log
-        return Recording.read(self._directory / name, stderr=log)
-
-    def verify(self, name: str) -> None:
-        recording = self.recording(name)
-        assert recording.stats["samples"] >= LEAST_SAMPLES, recording.stats
-        self._checks[name].verify(recording)
-
-
 @pytest.fixture(scope="module")
 def guests(request: pytest.FixtureRequest,
            tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, "Future[Guest]"]]:
     """Boots, side by side, the kernels that the chosen tests ask for. Each takes one core."""
-    specs = (getattr(item, "callspec", None) for item in request.session.items)
-    kernels = {spec.params["kernel"] for spec in specs if spec and "kernel" in spec.params}
+    chosen = [item.callspec.params for item in request.session.items
+              if hasattr(item, "callspec") and "guests" in getattr(item, "fixturenames", ())]
+    checks: dict[str, dict[str, Prepare]] = {run["kernel"]: {} for run in chosen}
+    for run in chosen:
+        name = run.get("name", "sqlite")
+        checks[run["kernel"]][name] = CHECKS[name]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        yield {k: pool.submit(Guest, k, tmp_path_factory.mktemp("guest")) for k in kernels}
+        yield {kernel: pool.submit(Guest, kernel, tmp_path_factory.mktemp("guest"), its_checks)
+               for kernel, its_checks in checks.items()}
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
