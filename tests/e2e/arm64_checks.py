@@ -14,6 +14,8 @@ EVENTS = Path(__file__).parent / "verify/events.c"
 # Their subject is x86-64 assembly or machine code.
 NOT_PORTABLE = {"asm_cfa_expr", "jit_frames", "jit_over_library", "page_faults", "rare_expression",
                 "signal_altstack", "stack_realign"}
+# The first two must outlast the making of their tables. For the last, each exec is slow.
+SECONDS = {"hugepage_text": 3, "too_deep": 4, "short_lived": 0.3}
 QUERY = ("with recursive c(x) as (select 1 union all select x + 1 from c where x < 30000)"
          "select count(distinct hex(randomblob(8))) from c")
 
@@ -27,14 +29,22 @@ def cross_compile(source: Path, program: Path, flags: str = "") -> None:
 def of_case(name: str, options: str = "") -> Prepare:
     def prepare(directory: Path) -> Check:
         case = Case(CASES / f"{name}.c", directory, arm64=True)
+        if "expect" in case.header:
+            case.header["expect"] = case.header["expect"].replace("do_syscall_64", "el0_svc")
 
         def verify(recording: Recording) -> None:
             # Under emulation, starting, ending and reading the clock take a share of the time that
             # they never would otherwise. Such stacks need only be whole.
             leaf = case.header.get("expect", "").split(";")[-1]
-            case.judge([s for s in recording.stacks if s.truncated or not leaf or s.holds(leaf)])
+            case.judge([s for s in recording.stacks if not leaf or s.holds(leaf)])
+            if "root" not in case.header:
+                assert_share([s for s in recording.stacks if s.has_user_stack], 0.97,
+                             lambda s: s.whole, "are whole")
 
-        return Check(f"record -F 99 {options} -- {shlex.join(case.command(1.2))}", verify)
+        # The shared directory is slow, and cannot run a deleted file.
+        copy = f"/run/{directory.name}"
+        command = shlex.join(case.command(SECONDS.get(name, 1.2))).replace(str(directory), copy)
+        return Check(f"cp -r . {copy}; record -F 99 {options} -- {command}", verify)
 
     return prepare
 
@@ -93,7 +103,7 @@ def stepping(arguments: str, source: Path | None = None, least_right: float = 0.
             assert result["right"] >= least_right * result["steps"] > 0, result
             assert {key: result[key] for key in counts} == counts
 
-        return LogCheck(f"../unspool verify --json {arguments} >result 2>errors; cat result", verify)
+        return LogCheck(f"../unspool verify --json {arguments} >out 2>errors; cat out", verify)
 
     return prepare
 

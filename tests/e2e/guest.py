@@ -24,8 +24,8 @@ class Guest:
         self._checks = {}
         shutil.copy(program, directory / "unspool")
         options = shlex.join(["-F", str(HZ), *Recording.options(Path())])
-        lines = ["uname -r >release",
-                 f'record() {{ $launcher ../unspool record {options} "$@"; }}']
+        lines = ["uname -r >release; cp unspool /run/unspool",
+                 f'record() {{ $launcher /run/unspool record {options} "$@"; }}']
         for name, prepare in checks.items():
             (directory / name).mkdir()
             check = self._checks[name] = prepare(directory / name)
