@@ -91,6 +91,7 @@ def read(pid: int, group: Path) -> Reading:
 
 def watch(bench: Bench, metrics: Path, interval: float) -> list[Reading]:
     """A reading for each second."""
+    readings = []
     with ExitStack() as stack:
         stack.enter_context(bpf_statistics())
         workloads: list[subprocess.Popen[bytes]] = []
@@ -102,14 +103,13 @@ def watch(bench: Bench, metrics: Path, interval: float) -> list[Reading]:
         stack.callback(agent.send_signal, signal.SIGTERM)
         workloads += [subprocess.Popen(["sh", "-ec", f"echo $$ >{group}/cgroup.procs; {script}"],
                                        stdout=subprocess.DEVNULL) for script in WORKLOADS]
-        readings = []
         start = time.monotonic()
         for second in range(1, round(bench.agent_seconds) + 1):
             time.sleep(max(0, start + second - time.monotonic()))
             if any(process.poll() is not None for process in (agent, *workloads)):
                 raise CannotMeasure("the agent or a workload ended early")
             readings.append(read(agent.pid, group))
-        return readings
+    return readings
 
 
 def measure(bench: Bench) -> Iterator[Comparison]:

@@ -160,7 +160,7 @@ def test_short_commands_are_whole_and_labelled_by_their_cgroup(tmp_path: Path,
     assert agent.metric("tables_built_total") < 12
 
     units = label_counts(merged, "unit")
-    assert samples_in(merged, "--label", "unit=web.*", "--label", "host=db1") == units["web.service"]
+    assert samples_in(merged, "--label", "unit=web.*", "--label", "host=db*") == units[service.name]
     assert samples_in(merged, "--label", "unit=web.*", "--label", "unit=crio*") == units.total()
     assert samples_in(merged, "--label", "unit=web.*", "--label", "host=db2") == 0
 
