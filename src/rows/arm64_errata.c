@@ -1,7 +1,6 @@
 #include "rows/arm64_errata.h"
 
 #include "arch/idioms.h"
-#include "base/numbers.h"
 #include "rows/code/eh_return.h"
 #include "rows/code/frame_rule.h"
 
@@ -108,18 +107,31 @@ static bool is_eh_return(const struct rule *rule)
 	       rule->registers[4].kind == VALUE_SAME && rule->registers[19].kind == VALUE_LOAD;
 }
 
-static struct error *add_overwritten(const struct function *function, uint64_t start, uint64_t end,
-				     struct value_rule ra)
+/* From `start` up to the return, across one jump to the epilogue. */
+static struct error *add_overwritten(const struct function *function, const struct elf_data *code,
+				     uint64_t start, struct value_rule ra)
 {
-	const struct row *row = row_set_find(function->rows, start);
 	struct rule rule = { .ra = ra, .source = SOURCE_CODE };
+	struct instruction instruction;
+	const struct row *row;
+	int jumps = 0;
 
-	if (!row)
-		return NULL;
-	rule.cfa = rule_of(function, row)->cfa;
 	for (unsigned number = 19; number <= arch_arm64.fp; number++)
 		rule.registers[number].kind = VALUE_UNKNOWN;
-	return row_set_add(function->mended, start, MIN(end, row_end(row)), &rule, false);
+	while (jumps < 2 && (row = row_set_find(function->rows, start)) &&
+	       decode_at(function, code, start - function->first->start, &instruction)) {
+		rule.cfa = rule_of(function, row)->cfa;
+		if (!rule.cfa.offset) /* The frame is gone, and the context with it. */
+			rule.ra = (struct value_rule){ .kind = VALUE_UNKNOWN };
+		TRY(row_set_add(function->mended, start, instruction_end(&instruction), &rule,
+				false));
+		if (instruction.flow == FLOW_RETURN)
+			break;
+		jumps += instruction.flow == FLOW_JUMP;
+		start = instruction.flow == FLOW_JUMP ? instruction.target
+						      : instruction_end(&instruction);
+	}
+	return NULL;
 }
 
 /*
@@ -129,7 +141,7 @@ static struct error *add_overwritten(const struct function *function, uint64_t s
 static struct error *mend_eh_return(const struct function *function)
 {
 	struct value_rule ra = { .kind = VALUE_UNKNOWN };
-	uint64_t last_call = 0, overwrite = 0;
+	uint64_t last_call = 0;
 	AUTO(elf_data) code = { 0 };
 	struct instruction instruction;
 	struct frame frame;
@@ -140,21 +152,33 @@ static struct error *mend_eh_return(const struct function *function)
 	     at += instruction.length) {
 		struct symbol context = symbol_plus(frame.registers[0], CONTEXT_RA);
 
-		if (overwrite && !instruction_falls_through(&instruction))
-			return add_overwritten(function, overwrite, instruction_end(&instruction),
-					       ra);
 		if (instruction.flow == FLOW_CALL && !last_call && context.kind == SYMBOL_SUM &&
 		    context.base == arch_arm64.sp)
 			ra = (struct value_rule){ VALUE_LOAD, RULE_BASE_CFA,
 						  .offset = context.offset };
 		if (instruction.flow == FLOW_CALL &&
 		    code_does_nothing(function->elf, instruction.target))
-			overwrite = last_call;
-		else if (instruction.flow == FLOW_CALL)
+			return add_overwritten(function, &code, last_call, ra);
+		if (instruction.flow == FLOW_CALL)
 			last_call = instruction.address;
 		frame_run(&frame, &arch_arm64, &instruction);
 	}
 	return NULL;
+}
+
+/* longjmp takes its jmp_buf for the CFA, and so gives neither its caller nor its destination. */
+static bool is_longjmp(const struct rule *rule)
+{
+	return rule->cfa.kind == CFA_SUM && rule->cfa.base == 0 && rule->ra.kind == VALUE_LOAD &&
+	       rule->ra.offset > 0;
+}
+
+static struct error *mend_longjmp(const struct function *function, const struct row *from)
+{
+	const struct rule rule = { .cfa.base = arch_arm64.sp, .ra.kind = VALUE_UNKNOWN };
+
+	return row_set_add(function->mended, from->start, row_end(function->end - 1), &rule,
+			   from->starts_function);
 }
 
 static struct error *mend(const struct function *function)
@@ -164,6 +188,8 @@ static struct error *mend(const struct function *function)
 	if (size_of(function) > LONGEST_FUNCTION)
 		return NULL;
 	for (const struct row *row = function->first; row < function->end; row++) {
+		if (is_longjmp(rule_of(function, row)))
+			return mend_longjmp(function, row);
 		if (is_resolver(rule_of(function, row)))
 			return mend_resolver(function);
 		if (is_eh_return(rule_of(function, row)))

@@ -99,8 +99,8 @@ def stepping(arguments: str, source: Path | None = None, least_right: float = 0.
 
         def verify(log: str) -> None:
             result = json.loads(log)
-            assert (result["wrong"], result["status"] or 0) == (0, 0), result
-            assert result["right"] >= least_right * result["steps"] > 0, result
+            assert (result["wrong"], result["status"] or 0) == (0, 0), result["faults"][:3]
+            assert result["right"] >= least_right * result["steps"] > 0, result["truncations"][:3]
             assert {key: result[key] for key in counts} == counts
 
         return LogCheck(f"../unspool verify --json {arguments} >out 2>errors; cat out", verify)
