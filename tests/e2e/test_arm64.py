@@ -12,6 +12,7 @@ import pytest
 from arm64_checks import CASE_CHECKS, NATIVE_CHECKS
 from arm64_go_python_checks import GO_PYTHON_CHECKS
 from arm64_code_checks import CODE_CHECKS
+from arm64_hotspot_checks import HOTSPOT_CHECKS
 from guest import KERNELS, Guest
 from guest_check import Prepare
 from harness import ROOT
@@ -22,6 +23,7 @@ CHECKS: dict[str, Prepare] = {
     **CASE_CHECKS,
     **GO_PYTHON_CHECKS,
     **CODE_CHECKS,
+    **HOTSPOT_CHECKS,
 }
 # The others take turns, since emulation is slow.
 RUNS = [(kernel, name) for turn, kernel in enumerate(KERNELS) for index, name in enumerate(CHECKS)

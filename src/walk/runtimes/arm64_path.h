@@ -16,7 +16,7 @@ enum {
 
 enum path_end {
 	PATH_UNFINISHED,
-	PATH_STORES_RECORD, /* The caller is still in the registers, and `sp` is the CFA. */
+	PATH_STORES_RECORD, /* The caller is still in the registers, and `sp` the CFA or 0. */
 	PATH_LOADS_RECORD,  /* It is just under `sp`. */
 	PATH_LEAVES,	    /* With the return address in `link`, or else at `link_at`. */
 	PATH_JUMPS,	    /* With no sign of a return address. */
@@ -102,16 +102,16 @@ static ALWAYS_INLINE int path_pair(struct walk *walk, struct path *path, uint32_
 		(code & 0xfc00001f) == (0xa8000000 | NATIVE_FP) && is_at_frame_top(path, code);
 	bool has_link = (code >> 10 & 31) == NATIVE_LINK;
 
+	if (!(code >> 22 & 1) && is_record && has_link && path->link) {
+		path->sp = path->sp ? address + 16 : 0;
+		return PATH_STORES_RECORD;
+	}
 	if (!path->sp)
 		return PATH_UNFINISHED;
 	if (code >> 23 & 1)
 		path->sp += offset;
-	if (!(code >> 22 & 1)) {
-		if (!is_record || !has_link || !path->link)
-			return PATH_UNFINISHED;
-		path->sp = address + 16;
-		return PATH_STORES_RECORD;
-	}
+	if (!(code >> 22 & 1))
+		return PATH_UNFINISHED;
 	/* HotSpot's ExceptionBlob loads the return address into another register. */
 	if (is_record && (has_link || code == 0xa8c10ffd) &&
 	    !(path->options & PATH_PASSES_RECORD)) {
