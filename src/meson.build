@@ -6,9 +6,10 @@ runtimes = [
   'cpython',
   'golang',
   'hotspot',
+  'v8',
 ]
 if host_machine.cpu_family() == 'x86_64'
-  runtimes += ['v8', 'luajit']
+  runtimes += ['luajit']
 endif
 
 # Each folder adds to these.

@@ -8,6 +8,7 @@ enum {
 	TABLE_HEADER_BYTES = 16,
 	MOST_SAFEPOINTS = 1 << 18,
 	LONGEST_LOOK_AHEAD = 512,
+	JUMP_BYTES = NATIVE_HAS_LINK ? 4 : 6,
 
 	LAST_INTERPRETED_FRAME = 1,
 	LAST_JAVASCRIPT_FRAME = 3,
@@ -57,19 +58,30 @@ static bool find_call(struct v8_heap *heap, const struct v8_code *code, struct v
 	return !heap->memory.failed;
 }
 
+/* Of a conditional jump at `offset` in the code, the offset of its target. Otherwise 0. */
+static uint64_t jump_target(struct v8_heap *heap, const struct v8_code *code, uint64_t offset)
+{
+	uint64_t jump = memory_number(&heap->memory, code->start + offset, JUMP_BYTES);
+
+	if (!NATIVE_HAS_LINK)
+		return (jump & 0xf0ff) == 0x800f ? offset + JUMP_BYTES + (jump >> 16) : 0;
+	if (offset % 4)
+		return 0;
+	if (jump >> 24 == 0x54 || (jump & 0x7e000000) == 0x34000000) /* b.cc, cbz */
+		return offset + 4 * (jump >> 5 & 0x7ffff);
+	return (jump & 0x7e000000) == 0x36000000 ? offset + 4 * (jump >> 5 & 0x3fff) : 0; /* tbz */
+}
+
 /* A check is a conditional jump to an exit. Takes the next, if that comes before `point`. */
 static void find_check(struct v8_heap *heap, const struct v8_code *code, uint64_t offset,
 		       struct point *point)
 {
 	uint64_t end = MIN(point->offset, offset + LONGEST_LOOK_AHEAD);
 
-	for (; offset + 6 <= end; offset++) {
-		uint64_t jump = memory_number(&heap->memory, code->start + offset, 6);
-		int64_t exit;
+	for (; offset + JUMP_BYTES <= end; offset++) {
+		uint64_t target = jump_target(heap, code, offset);
+		int64_t exit = target ? v8_exit_at(heap, code, target) : -1;
 
-		if ((jump & 0xf0ff) != 0x800f)
-			continue;
-		exit = v8_exit_at(heap, code, offset + 6 + (jump >> 16));
 		if (exit >= 0) {
 			*point = (struct point){ offset, exit };
 			return;

@@ -139,10 +139,16 @@ static uint64_t find_bytes(const struct elf_file *elf, uint64_t start, uint64_t 
 static void inspect_gap(const struct elf_file *elf, uint64_t start, uint64_t end,
 			struct v8_release *release)
 {
+#ifdef __aarch64__
+	/* stp x19, x20, [sp, #-16]!, and so on up to x28; paciasp */
+	static const uint32_t scanner[] = { 0xa9bf53f3, 0xa9bf5bf5, 0xa9bf63f7,
+					    0xa9bf6bf9, 0xa9bf73fb, 0xd503233f };
+#else
 	/* push %rbp; mov %rsp, %rbp; push $0xcdcdcd; push %rbx */
 	static const uint8_t scanner[] = {
 		0x55, 0x48, 0x89, 0xe5, 0x68, 0xcd, 0xcd, 0xcd, 0, 0x53
 	};
+#endif
 	const struct elf_segment *segment = elf_segment_at(elf, start);
 	const uint32_t interpreter = V8_AFTER_DISPATCH;
 

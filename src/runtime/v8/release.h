@@ -1,13 +1,14 @@
 /* What a file says about the V8 in it. */
 #pragma once
 
+#include "arch/native.h"
 #include "elf/file.h"
 #include "walk/runtimes/v8_layout.h"
 
 enum {
 	V8_MOST_BYTECODES = 256,
 	V8_OPERAND_SCALES = 3,
-	V8_STACK_SCANNER_BYTES = 33,
+	V8_STACK_SCANNER_BYTES = NATIVE_HAS_LINK ? 60 : 33,
 };
 
 /* What the postmortem symbols leave out. Offsets are in bytes. */

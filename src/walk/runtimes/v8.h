@@ -1,26 +1,27 @@
 /*
- * V8's frames on x86-64. All are on the thread's own stack, and linked by rbp. Under the saved rbp
- * lies a small number for the type of frame, or else a context and then the function.
+ * V8's frames. All are on the thread's own stack, and linked by the frame pointer. Under the saved
+ * one lies a small number for the type of frame, or else a context and then the function.
  *
  * Built-ins, the interpreter among them, are code in a file and become native frames. Many run
  * without a frame, on that of their caller.
  */
 #pragma once
 
-#include "walk/runtimes/v8_leaf.h"
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#include "walk/runtimes/v8_x86_64.h"
+#else
+#include "walk/runtimes/v8_arm64.h"
+#endif
 
 #define V8(walk) WALK_LAYOUT(walk, v8_layout)
 
 enum {
-	/* Below rbp. */
+	/* Below the frame pointer. */
 	V8_MARKER_SLOT = 8,
 	V8_FUNCTION_SLOT = 16,
 	V8_BYTECODE_SLOT = 32,
 	V8_OFFSET_SLOT = 40,
 
-	V8_FUNCTION_REGISTER = 5,
-	V8_OFFSET_REGISTER = 9,
-	V8_BYTECODE_REGISTER = 12,
 	V8_LONGEST_BYTECODE = 1 << 24,
 	V8_LARGEST_FRAME = 8 << 20,
 };
@@ -152,28 +153,33 @@ WALK_FUNCTION int v8_push_builtin(struct walk *walk, uint64_t pc)
 								  : WALK_GOING;
 }
 
+/* On arm64, the entries from C++ save registers above their frame record. */
+static ALWAYS_INLINE int v8_move(struct walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
+{
+	WALK_TRY(walk_move(walk, plain_address(pc), sp, fp));
+	walk->at.lacks_sp = NATIVE_HAS_LINK;
+	return WALK_GOING;
+}
+
 /* Leaves interrupted code that has no frame, for the caller that has been found. */
 WALK_FUNCTION int v8_leave_frameless(struct walk *walk, uint64_t pc, int is_builtin)
 {
 	struct v8_state *state;
 	bool is_identified;
-	uint64_t fp;
 
 	WALK_REQUIRE(walk);
 	state = V8_STATE(walk);
-	fp = walk->at.registers[NATIVE_FP];
 	if (is_builtin) {
 		v8_skip_unmade_frame(walk);
-		state->fp = fp;
+		state->fp = V8_WORK(walk)->fp;
 		state->bytecode = walk->at.registers[V8_BYTECODE_REGISTER];
 		state->offset = walk->at.registers[V8_OFFSET_REGISTER];
 	}
-	/* Baseline code does not lead to its function, but that is still in a register. */
 	is_identified =
-		!is_builtin && v8_baseline_call(v8_code_word(walk, pc - pc % V8_CODE_ALIGNMENT)) &&
+		!is_builtin && v8_has_function_in_register(walk, pc) &&
 		v8_identify(walk, walk->at.registers[V8_FUNCTION_REGISTER]) == V8_OWNER_SCRIPT;
 	WALK_TRY(is_builtin ? walk_push_current(walk) : v8_push_compiled(walk, pc, is_identified));
-	return walk_move(walk, V8_WORK(walk)->pc, V8_WORK(walk)->sp, fp);
+	return v8_move(walk, V8_WORK(walk)->pc, V8_WORK(walk)->sp, V8_WORK(walk)->fp);
 }
 
 static ALWAYS_INLINE int v8_push_in_builtin(struct walk *walk, uint64_t pc, uint64_t sp,
@@ -228,9 +234,8 @@ WALK_FUNCTION int v8_step(struct walk *walk, uint64_t rule)
 		return OUTCOME_NO_RULE;
 	}
 	owner = v8_identify_frame(walk, sp, fp);
-	/* A built-in's own frame can have an old return address on top, in a slot not yet used. */
-	if (walk_is_exact(walk) && is_builtin && fp > sp && v8_returns_to_v8_at(walk, sp) &&
-	    (owner == V8_OWNER_SCRIPT || v8_precedes_any_frame(walk, pc)))
+	if (walk_is_exact(walk) && is_builtin && fp > sp &&
+	    v8_try_frameless_builtin(walk, pc, sp, owner == V8_OWNER_SCRIPT))
 		return v8_leave_frameless(walk, pc, true);
 	WALK_TRY(is_builtin ? v8_push_in_builtin(walk, pc, sp, fp, owner)
 			    : v8_push_in_compiled(walk, pc, sp, fp, owner));
@@ -238,5 +243,5 @@ WALK_FUNCTION int v8_step(struct walk *walk, uint64_t rule)
 	WALK_TRY(walk_read(walk, fp));
 	fp = walk->value;
 	WALK_TRY(walk_read(walk, sp - 8));
-	return walk_move(walk, walk->value, sp, fp);
+	return v8_move(walk, walk->value, sp, fp);
 }

@@ -15,7 +15,6 @@ enum {
 	V8_SHARED_DATA = 8, /* A small integer if the function is a built-in. */
 	V8_SHARED_BYTES = 64,
 	V8_SCRIPT_ID = 64,
-	V8_CODE_ALIGNMENT = 64,
 };
 
 /*
@@ -48,8 +47,14 @@ enum {
 #define V8_IS_INTERRUPTED (UINT64_C(1) << 50)
 #define V8_ADDRESS_MASK (V8_IS_INTERRUPTED - 1)
 
-/* What the interpreter does once a bytecode handler returns: mov -32(%rbp), %r12. */
-#define V8_AFTER_DISPATCH 0xe0658b4cU
+/* Once a bytecode handler returns, the interpreter loads the BytecodeArray from its frame. */
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#define V8_AFTER_DISPATCH 0xe0658b4cU /* mov -32(%rbp), %r12 */
+#define V8_CODE_ALIGNMENT 64
+#else
+#define V8_AFTER_DISPATCH 0xf85e03b4U /* ldur x20, [x29, #-32] */
+#define V8_CODE_ALIGNMENT 32
+#endif
 
 /* The two numbers tell a function from any other that takes its address. */
 static inline uint32_t v8_fingerprint(uint64_t script_id, uint64_t literal_id)

@@ -1,35 +1,16 @@
-/* Telling whether interrupted V8 code has a frame, and where it returns if not. Part of v8.h. */
+/* Whether interrupted V8 code has a frame on x86-64, and where it returns if not. Part of v8.h. */
 #pragma once
 
-#include "walk/runtimes/v8_layout.h"
-#include "walk/walker.h"
+#include "walk/runtimes/v8_work.h"
 
 enum {
+	V8_FUNCTION_REGISTER = 5,
+	V8_OFFSET_REGISTER = 9,
+	V8_BYTECODE_REGISTER = 12,
+
 	V8_LONGEST_CALL = 7, /* Through a table, where the built-ins are out of direct reach. */
 	V8_LONGEST_SEARCH = 1024,
 };
-
-/* In `walk->work`. */
-struct v8_work {
-	uint64_t words[V8_FRAME_WORDS];
-	uint64_t pc, sp; /* Of the caller of code that has no frame. */
-	uint64_t code[2];
-	uint64_t end, is_found; /* For searches in `walk->note`. */
-};
-
-#define V8_WORK(walk) ((struct v8_work *)(walk)->work)
-
-/* 0 if it cannot be read. */
-WALK_FUNCTION uint64_t v8_stack_word(struct walk *walk, uint64_t address)
-{
-	WALK_REQUIRE(walk);
-	return walk_read(walk, address) == WALK_GOING ? walk->value : 0;
-}
-
-static ALWAYS_INLINE uint64_t v8_code_word(struct walk *walk, uint64_t address)
-{
-	return env_read_code(walk, address, &walk->code, 8) ? walk->code : 0;
-}
 
 static ALWAYS_INLINE bool v8_is_prologue(uint64_t code)
 {
@@ -52,6 +33,7 @@ WALK_FUNCTION int v8_returns_at(struct walk *walk, uint64_t address)
 {
 	WALK_REQUIRE(walk);
 	V8_WORK(walk)->sp = address + 8;
+	V8_WORK(walk)->fp = walk->at.registers[NATIVE_FP];
 	V8_WORK(walk)->pc = walk_peek(walk, address) == WALK_GOING ? walk->value : 0;
 	return walk_follows_call(walk, V8_WORK(walk)->pc) > 0;
 }
@@ -91,6 +73,7 @@ static ALWAYS_INLINE int v8_try_epilogue(struct walk *walk, uint64_t pc, uint64_
 
 	if (number) {
 		V8_WORK(walk)->sp = sp;
+		V8_WORK(walk)->fp = walk->at.registers[NATIVE_FP];
 		V8_WORK(walk)->pc = walk_register(walk, number - 1) == WALK_GOING ? walk->value : 0;
 		return walk_follows_call(walk, V8_WORK(walk)->pc) > 0;
 	}
@@ -175,4 +158,18 @@ static ALWAYS_INLINE void v8_skip_unmade_frame(struct walk *walk)
 		return;
 	V8_WORK(walk)->pc = pc;
 	V8_WORK(walk)->sp = sp;
+}
+
+/* Baseline code does not lead to its function, but that is still in a register. */
+static ALWAYS_INLINE bool v8_has_function_in_register(struct walk *walk, uint64_t pc)
+{
+	return v8_baseline_call(v8_code_word(walk, pc - pc % V8_CODE_ALIGNMENT));
+}
+
+/* A built-in's own frame can have an old return address on top, in a slot not yet used. */
+static ALWAYS_INLINE bool v8_try_frameless_builtin(struct walk *walk, uint64_t pc, uint64_t sp,
+						   bool is_in_script_frame)
+{
+	return v8_returns_to_v8_at(walk, sp) &&
+	       (is_in_script_frame || v8_precedes_any_frame(walk, pc));
 }
