@@ -7,10 +7,8 @@ runtimes = [
   'golang',
   'hotspot',
   'v8',
+  'luajit',
 ]
-if host_machine.cpu_family() == 'x86_64'
-  runtimes += ['luajit']
-endif
 
 # Each folder adds to these.
 sources = []

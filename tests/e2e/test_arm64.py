@@ -13,6 +13,7 @@ from arm64_checks import CASE_CHECKS, NATIVE_CHECKS
 from arm64_go_python_checks import GO_PYTHON_CHECKS
 from arm64_code_checks import CODE_CHECKS
 from arm64_hotspot_checks import HOTSPOT_CHECKS
+from arm64_luajit import luajit
 from guest import KERNELS, Guest
 from guest_check import Prepare
 from harness import ROOT
@@ -21,6 +22,7 @@ ON_EACH_KERNEL = ["whole_system", "waits", "allocations", "verify_signals"]
 CHECKS: dict[str, Prepare] = {
     **NATIVE_CHECKS,
     **CASE_CHECKS,
+    "luajit": luajit,
     **GO_PYTHON_CHECKS,
     **CODE_CHECKS,
     **HOTSPOT_CHECKS,

@@ -44,6 +44,14 @@ enum luajit_span_kind {
 	LUAJIT_EDGE,	    /* A prologue or epilogue, with `bytes` of the C frame. */
 	LUAJIT_LEAF,	    /* A subroutine with a frame of `bytes`. */
 	LUAJIT_ORDINARY,    /* Its own unwind rule is right. */
+	LUAJIT_UNKNOWN,	    /* The stack pointer may be anywhere. */
+
+	/* On arm64, these are LUAJIT_RUNNING with more that is known. */
+	LUAJIT_CALLING,	   /* The callee's frame is half made, and x17 has the caller's base. */
+	LUAJIT_LINKING,	   /* The same, but the PC is the callee's link. */
+	LUAJIT_COPYING,	   /* Results are overwriting the frame at x2, whose link is the PC. */
+	LUAJIT_BASE_SAVED, /* Its calls to C store the base in L->base first. */
+	LUAJIT_ALL_SAVED,  /* They also store the PC in the C frame. */
 };
 
 struct luajit_span {
@@ -53,13 +61,12 @@ struct luajit_span {
 
 enum {
 	LUAJIT_SPANS = 112,
-	LUAJIT_C_FRAME_BYTES = 80,
 };
 
 struct luajit_layout {
 	uint64_t start, size; /* Of the interpreter. */
 	uint64_t callback;    /* lj_vm_ffi_callback. */
-	/* From the dispatch table, which r14 points to. */
+	/* From the dispatch table, which r14 points to. On arm64, from global_State. */
 	int32_t globals, vm_state, current_thread, trace_base, traces;
 	uint32_t first_header; /* BC_FUNCF. Opcodes from here on begin a function. */
 	uint32_t span_count;

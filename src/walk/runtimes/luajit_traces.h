@@ -6,6 +6,11 @@
 enum {
 	LUAJIT_MOST_SEARCHED_TRACES = 8192,
 	LUAJIT_TRACE_COUNT_OFFSET = 12, /* From J->trace to J->sizetrace. */
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+	LUAJIT_CODE_UNIT = 1, /* MCode, in which a snapshot counts its offset. */
+#else
+	LUAJIT_CODE_UNIT = 4,
+#endif
 };
 
 /* A word of the VM's state, by its offset in the layout. In a deferred walk it is only a hint. */
@@ -83,7 +88,7 @@ static long luajit_bisect_snapshots(uint32_t index, struct walk **context)
 	    !LUAJIT_READ(walk, work->trace.snapshots + (work->first + half) * sizeof work->snapshot,
 			 snapshot))
 		return 1;
-	if (work->snapshot.code_offset <= work->native_pc - work->trace.code)
+	if (work->snapshot.code_offset <= (work->native_pc - work->trace.code) / LUAJIT_CODE_UNIT)
 		work->first += half;
 	work->count -= half;
 	return 0;
