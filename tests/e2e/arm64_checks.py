@@ -14,8 +14,10 @@ EVENTS = Path(__file__).parent / "verify/events.c"
 # Their subject is x86-64 assembly or machine code.
 NOT_PORTABLE = {"asm_cfa_expr", "jit_frames", "jit_over_library", "page_faults", "rare_expression",
                 "signal_altstack", "stack_realign"}
-# The first two must outlast the making of their tables. For the last, each exec is slow.
-SECONDS = {"hugepage_text": 3, "too_deep": 4, "short_lived": 0.3}
+# Until its tables are made, which takes seconds under emulation, its stacks overflow the ring.
+TOO_HEAVY = {"too_deep"}
+# The first must outlast the making of its tables. For the second, each exec is slow.
+SECONDS = {"hugepage_text": 3, "short_lived": 0.3}
 QUERY = ("with recursive c(x) as (select 1 union all select x + 1 from c where x < 30000)"
          "select count(distinct hex(randomblob(8))) from c")
 
@@ -35,7 +37,7 @@ def of_case(name: str, options: str = "") -> Prepare:
         def verify(recording: Recording) -> None:
             # Under emulation, starting, ending and reading the clock take a share of the time that
             # they never would otherwise. Such stacks need only be whole.
-            leaf = case.header.get("expect", "").split(";")[-1]
+            leaf = case.header.get("expect", "").split(";...;el0_svc")[0].split(";")[-1]
             case.judge([s for s in recording.stacks if not leaf or s.holds(leaf)])
             if "root" not in case.header:
                 assert_share([s for s in recording.stacks if s.has_user_stack], 0.97,
@@ -108,8 +110,8 @@ def stepping(arguments: str, source: Path | None = None, least_right: float = 0.
     return prepare
 
 
-CASE_CHECKS = {path.stem: of_case(path.stem)
-               for path in sorted(CASES.glob("*.c")) if path.stem not in NOT_PORTABLE}
+CASE_CHECKS = {path.stem: of_case(path.stem) for path in sorted(CASES.glob("*.c"))
+               if path.stem not in NOT_PORTABLE | TOO_HEAVY}
 
 NATIVE_CHECKS: dict[str, Prepare] = {
     "whole_system": whole_system,
