@@ -11,6 +11,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "profile/pprof.h"
 
 #define START_FORMAT "unspool-%Y%m%dT%H%M%S."
 /* The year 2106. Two such times add up within 63 bits of nanoseconds. */
@@ -115,4 +116,18 @@ void archive_remove(struct archive *archive, size_t index)
 void archive_deinit(struct archive *archive)
 {
 	VECTOR_DEINIT(&archive->files);
+}
+
+struct error *archive_read(int directory, const char *name, struct profile **profile)
+{
+	AUTO_FD fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+	struct error *error;
+
+	if (!stream)
+		return error_errno(errno, "cannot open it");
+	take_fd(&fd);
+	error = pprof_read(stream, profile);
+	fclose(stream);
+	return error;
 }

@@ -11,6 +11,8 @@ enum {
 	ARCHIVE_NAME_SIZE = 64
 };
 
+struct profile;
+
 struct archive_file {
 	int64_t start, duration; /* Nanoseconds, in whole milliseconds. The first is from 1970. */
 	uint64_t size;
@@ -35,3 +37,6 @@ MUST_CHECK struct error *archive_list(struct archive *archive, int directory, co
 MUST_CHECK struct error *archive_add(struct archive *archive, struct archive_file file);
 void archive_remove(struct archive *archive, size_t index);
 void archive_deinit(struct archive *archive);
+
+/* Follows no link. The error does not name the file. */
+MUST_CHECK struct error *archive_read(int directory, const char *name, struct profile **profile);

@@ -1,9 +1,11 @@
 #include "agent/push.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <fcntl.h>
+#include <string.h>
 #include <sys/random.h>
 
+#include "agent/archive.h"
 #include "agent/metrics.h"
 #include "agent/push/client.h"
 #include "agent/push/ledger.h"
@@ -11,9 +13,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "base/open.h"
 #include "base/thread.h"
-#include "profile/pprof.h"
 
 #define FIRST_DELAY (250 * MILLISECOND)
 #define LONGEST_DELAY (60 * SECOND)
@@ -35,7 +35,7 @@ struct news {
 
 struct push {
 	const struct warnings *warnings;
-	struct push_ledger ledger;
+	const char *directory;
 	struct push_client *client; /* Only the thread uses it. */
 	pthread_t thread;
 	bool has_thread;
@@ -44,6 +44,7 @@ struct push {
 	/* The rest is under the lock, which nobody holds while encoding or sending. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
+	struct push_ledger ledger;
 	struct push_names unsent; /* Newest first, so that the next to go is the last. */
 	struct counters counters;
 	struct news news;
@@ -51,12 +52,14 @@ struct push {
 	uint64_t retry_at;	/* On the monotonic clock, as is the next. */
 	uint64_t asked_to_wait; /* Until when, by Retry-After. */
 	long cause;		/* Of the failure that was reported last. */
-	bool is_dropping;
+	long refusal;		/* The same for refusals; 0 once a whole profile is taken. */
+	bool is_dropping, cannot_mark;
+	bool is_stale; /* The ledger is that of a directory which has been replaced. */
 };
 
 /* The profile at hand. It stays encoded between attempts, and goes on where it stopped. */
 struct delivery {
-	char name[NAME_MAX + 1];
+	char name[ARCHIVE_NAME_SIZE];
 	struct push_requests requests;
 	size_t done;
 	bool is_refused;
@@ -143,7 +146,7 @@ static struct error *enqueue(struct push *push, const char *name)
 
 static void drop(struct push *push, const char *name)
 {
-	if (!dequeue(push, name))
+	if (!is_queued(push, name))
 		return;
 	push->counters.dropped++;
 	if (!push->is_dropping)
@@ -151,6 +154,7 @@ static void drop(struct push *push, const char *name)
 				     "only counted until the server is back",
 				     name));
 	push->is_dropping = true;
+	dequeue(push, name); /* This may free `name`. */
 }
 
 /* The jitter keeps a fleet from coming back to its server all at once. */
@@ -174,30 +178,38 @@ static void back_off(struct push *push, const struct push_answer *answer)
 static struct error *encode(int directory, struct delivery *delivery)
 {
 	AUTO_PTR(profile) profile = NULL;
-	struct error *error;
-	AUTO_FD fd = -1;
-	FILE *stream;
 
-	TRY(open_regular(directory, delivery->name, &fd));
-	stream = fdopen(fd, "r");
-	if (!stream)
-		return error_no_memory();
-	take_fd(&fd);
-	error = pprof_read(stream, &profile);
-	fclose(stream);
-	return error ?: push_requests_init(&delivery->requests, profile);
+	TRY(archive_read(directory, delivery->name, &profile));
+	return push_requests_init(&delivery->requests, profile);
+}
+
+static void finish(struct push *push, const struct delivery *delivery)
+{
+	struct error *error = push_ledger_mark(&push->ledger, delivery->name);
+	bool is_news = !push->cannot_mark;
+
+	++*(delivery->is_refused ? &push->counters.refused : &push->counters.sent);
+	if (!delivery->is_refused)
+		push->refusal = 0;
+	push->cannot_mark = error;
+	if (is_news)
+		tell(push, error);
+	else
+		error_destroy(error);
 }
 
 /* This and the next are called with the lock, and let go of it while they work. */
 static void begin(struct push *push, struct delivery *delivery)
 {
 	struct push_answer shortage = { .verdict = PUSH_FAILED };
-	struct error *error;
+	/* The ledger can be replaced meanwhile. */
+	AUTO_FD directory = fcntl(push->ledger.directory, F_DUPFD_CLOEXEC, 0);
+	struct error *error = directory < 0 ? error_errno(errno, "%s", push->directory) : NULL;
 
 	snprintf(delivery->name, sizeof delivery->name, "%s",
 		 push->unsent.list.items[push->unsent.list.count - 1]);
 	pthread_mutex_unlock(&push->lock);
-	error = encode(push->ledger.directory, delivery);
+	error = error ?: encode(directory, delivery);
 	pthread_mutex_lock(&push->lock);
 	if (!error)
 		return;
@@ -239,15 +251,18 @@ static void send_next(struct push *push, struct delivery *delivery)
 		push->counters.last_success = clock_read(CLOCK_REALTIME) / SECOND;
 	} else if (!delivery->is_refused) {
 		delivery->is_refused = true;
-		tell(push, error_new("push: the server refused %s, which stays on disk: %s",
-				     delivery->name, answer.reason));
+		/* After a long outage, thousands can be too old. */
+		if (push->refusal != answer.cause)
+			tell(push,
+			     error_new("push: the server refused %s, which stays on disk: %s; "
+				       "more like it in a row are only counted",
+				       delivery->name, answer.reason));
+		push->refusal = answer.cause;
 	}
 	if (++delivery->done < delivery->requests.bodies.count)
 		return;
-	if (dequeue(push, delivery->name)) {
-		++*(delivery->is_refused ? &push->counters.refused : &push->counters.sent);
-		tell(push, push_ledger_mark(&push->ledger, delivery->name));
-	}
+	if (dequeue(push, delivery->name))
+		finish(push, delivery);
 	delivery_deinit(delivery);
 }
 
@@ -278,9 +293,38 @@ static int compare_newest_first(const void *left, const void *right)
 	return strcmp(*(char *const *)right, *(char *const *)left);
 }
 
+static struct error *read_ledger(struct push *push)
+{
+	AUTO(push_ledger) ledger = { -1 };
+	AUTO(push_names) unsent = { 0 };
+
+	TRY(push_ledger_init(&ledger, push->directory, &unsent));
+	VECTOR_SORT(&unsent.list, compare_newest_first);
+	for (size_t i = push->unsent.list.count; i--;)
+		if (faccessat(ledger.directory, push->unsent.list.items[i], F_OK, 0))
+			drop(push, push->unsent.list.items[i]);
+	push_ledger_deinit(&push->ledger);
+	push_names_deinit(&push->unsent);
+	push->ledger.directory = take_fd(&ledger.directory);
+	push->unsent = unsent;
+	unsent = (struct push_names){ 0 };
+	return NULL;
+}
+
+/* If this fails, the next profile tries again, and no profile is missed. */
+static void follow_directory(struct push *push)
+{
+	struct error *error = read_ledger(push);
+
+	if (error && !push->is_stale)
+		tell(push, error_new("push: %s; profiles wait on disk", error->message));
+	push->is_stale = error;
+	error_destroy(error);
+	pthread_cond_broadcast(&push->changed);
+}
+
 struct error *push_create(const struct push_options *options, const char *directory,
-			  bool (*is_profile)(const char *name), const struct warnings *warnings,
-			  struct push **push)
+			  const struct warnings *warnings, struct push **push)
 {
 	AUTO_PTR(push) made = NULL;
 	pthread_condattr_t monotonic;
@@ -291,15 +335,15 @@ struct error *push_create(const struct push_options *options, const char *direct
 	made = malloc(sizeof *made);
 	if (!made)
 		return error_no_memory();
-	*made = (struct push){ warnings, { -1, -1 }, .lock = PTHREAD_MUTEX_INITIALIZER };
+	*made = (struct push){ warnings, directory, .lock = PTHREAD_MUTEX_INITIALIZER,
+			       .ledger = { -1 } };
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
 	pthread_cond_init(&made->changed, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 
 	TRY(push_client_create(options, &made->stop, &made->client));
-	TRY(push_ledger_init(&made->ledger, directory, is_profile, &made->unsent));
-	VECTOR_SORT(&made->unsent.list, compare_newest_first);
+	TRY(read_ledger(made));
 	if ((options->token_file || options->basic_auth_file) &&
 	    !strncasecmp(options->url, "http:", 5))
 		warn_of(warnings,
@@ -334,20 +378,23 @@ void push_add(struct push *push, const char *name)
 	if (push) {
 		HOLD(push);
 
+		if (push->is_stale) {
+			follow_directory(push);
+			return;
+		}
 		push_ledger_unmark(&push->ledger, name);
 		tell(push, error_prefix(enqueue(push, name), "push: %s waits for a restart", name));
 		pthread_cond_broadcast(&push->changed);
 	}
 }
 
-bool push_is_unsent(struct push *push, const char *name)
+void push_reopen(struct push *push)
 {
 	if (push) {
 		HOLD(push);
 
-		return is_queued(push, name);
+		follow_directory(push);
 	}
-	return false;
 }
 
 void push_forget(struct push *push, const char *name)

@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -30,11 +29,10 @@ struct push;
 
 /*
  * Checks the options, loads libcurl, queues the unsent files of `directory`, which must exist, and
- * starts to send. `is_profile` tells the agent's finished profiles by name. Without a URL, `*push`
- * is NULL. `warnings` is called only from within these functions, on the caller's thread.
+ * starts to send. `directory` must outlive it. Without a URL, `*push` is NULL. `warnings` is called
+ * only from within these functions, on the caller's thread.
  */
 MUST_CHECK struct error *push_create(const struct push_options *options, const char *directory,
-				     bool (*is_profile)(const char *name),
 				     const struct warnings *warnings, struct push **push);
 
 /* Stops within about a second, even in a request. What is unsent waits for the next start. */
@@ -44,8 +42,8 @@ DEFINE_AUTO_PTR(push)
 /* A finished profile is now in the directory. Here and below, `name` has no directory part. */
 void push_add(struct push *push, const char *name);
 
-/* Whether the server has neither taken this file nor refused it for good. */
-bool push_is_unsent(struct push *push, const char *name);
+/* The path now leads to another directory. Unsent profiles that are not in it count as dropped. */
+void push_reopen(struct push *push);
 
 /* Call this after deleting a profile. If it was unsent, it is counted and reported as dropped. */
 void push_forget(struct push *push, const char *name);

@@ -16,8 +16,7 @@
 
 enum {
 	MOST_WAITING_BYTES = 4 << 20,
-	/* Listing finds what others have deleted. A large directory is listed that much less often.
-	 */
+	/* Listing finds what others have deleted. A large directory is listed less often. */
 	FILES_LISTED_A_SAVE = 200,
 };
 
@@ -118,10 +117,22 @@ static size_t find_oldest(const struct archive *archive, int64_t now)
 	return future < archive->files.count ? future : 0;
 }
 
-/* The file that starts at `newest` stays, whatever its size. */
+/* Takes both. */
+static struct error *first_of(struct error *first, struct error *second)
+{
+	if (first)
+		error_destroy(second);
+	return first ?: second;
+}
+
+/*
+ * The file that starts at `newest` stays, whatever its size. One that cannot be deleted is passed
+ * over, or the rest would fill the disk behind it.
+ */
 static struct error *make_fit(struct store *store, int64_t newest)
 {
 	uint64_t size = store_size(store);
+	struct error *error = NULL;
 
 	while (size > store->max_size && store->archive.files.count > 1) {
 		size_t oldest = find_oldest(&store->archive, newest);
@@ -129,15 +140,17 @@ static struct error *make_fit(struct store *store, int64_t newest)
 		char name[ARCHIVE_NAME_SIZE];
 		int code = unlinkat(store->directory, archive_name(&file, name), 0) ? errno : 0;
 
-		if (code && code != ENOENT)
-			return error_errno(code, "cannot delete %s/%s", store->path, name);
 		store->counters.deleted += !code;
-		if (store->deleted)
+		if (code && code != ENOENT)
+			error = error
+					?: error_errno(code, "cannot delete %s/%s", store->path,
+						       name);
+		else if (store->deleted)
 			store->deleted(store->context, name);
 		archive_remove(&store->archive, oldest);
 		size -= file.size;
 	}
-	return NULL;
+	return error;
 }
 
 static struct error *write_durably(const struct store *store, const char *name,
@@ -181,23 +194,28 @@ static struct error *write_oldest(struct store *store, int64_t *start)
 
 static struct error *reopen(struct store *store)
 {
-	TRY(store_open(store));
-	if (store->reopened)
+	struct error *error = store_open(store);
+
+	/* It is ours even if it could not be listed. */
+	if (store->lock >= 0 && store->reopened)
 		store->reopened(store->context);
-	return NULL;
+	return error;
 }
 
 static struct error *write_waiting(struct store *store)
 {
-	int64_t newest = 0;
+	int64_t newest = store->waiting.items[store->waiting.count - 1].file.start;
+	struct error *cannot_delete, *error = NULL;
 
 	if (!is_still_ours(store))
 		TRY(reopen(store));
 	else if (++store->saves_since_listing * FILES_LISTED_A_SAVE >= store->archive.files.count)
 		TRY(list(store));
-	while (store->waiting.count)
-		TRY(write_oldest(store, &newest));
-	return make_fit(store, newest);
+	/* A lower cap is how a full disk is mended, so it cannot wait for a write to succeed. */
+	cannot_delete = make_fit(store, newest);
+	while (!error && store->waiting.count)
+		error = write_oldest(store, &newest);
+	return first_of(error ?: make_fit(store, newest), cannot_delete);
 }
 
 static int64_t whole_milliseconds(int64_t time)

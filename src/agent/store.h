@@ -19,8 +19,7 @@ struct waiting_profile {
 struct store {
 	const char *path;
 	uint64_t max_size;
-	/* Each may be NULL. They are called once a file is on disk, and once it has been deleted.
-	 */
+	/* Each may be NULL. They are called once a file is on disk, and once it is deleted. */
 	void (*added)(void *context, const char *name);
 	void (*deleted)(void *context, const char *name);
 	/* Likewise, when the directory has been replaced. */

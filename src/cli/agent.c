@@ -1,4 +1,5 @@
 /* unspool agent: profiles without end, and saves a file for each interval. */
+#include <errno.h>
 #include <malloc.h>
 
 #include "agent/ground.h"
@@ -59,6 +60,17 @@ static struct error *write_metrics(const struct agent *agent)
 	push_write_metrics(agent->push, output.stream);
 	metrics_write_process(output.stream);
 	return output_commit(&output);
+}
+
+/* A wrong path is best told now, but a full disk may be one that the cap is about to mend. */
+static struct error *write_first_metrics(struct agent *agent)
+{
+	struct error *error = write_metrics(agent);
+
+	if (error && error->code != ENOSPC && error->code != EDQUOT)
+		return error;
+	tell_change(&agent->cannot_write_metrics, error, METRICS_ARE_BACK);
+	return NULL;
 }
 
 /* Intervals end at multiples of their length on the wall clock, so a fleet's files line up. */
@@ -145,26 +157,9 @@ static void tell(void *context, const char *message)
 /* A server that is away twice is news both times. */
 static const struct warnings push_warnings = { .report = tell };
 
-static bool is_profile(const char *name)
+static void note_reopened(void *context)
 {
-	return archive_parse_name(name, &(struct archive_file){ 0 });
-}
-
-/* Call it while the capabilities that are lent for profiling are off, or its thread keeps them. */
-static struct error *start_pushing(struct agent *agent)
-{
-	struct push *push;
-
-	TRY(push_create(&agent->options->push, agent->store.path, is_profile, &push_warnings,
-			&push));
-	push_destroy(agent->push);
-	agent->push = push;
-	return NULL;
-}
-
-static void note_reopened(void *agent)
-{
-	cli_error(start_pushing(agent));
+	push_reopen(((struct agent *)context)->push);
 }
 
 static void note_added(void *context, const char *name)
@@ -181,12 +176,13 @@ static struct error *begin(struct agent *agent, struct session *session)
 {
 	agent->started_at = clock_read(CLOCK_REALTIME);
 	TRY(store_open(&agent->store));
-	TRY(start_pushing(agent));
+	/* The capabilities that are lent for profiling are still off, so its thread has none. */
+	TRY(push_create(&agent->options->push, agent->store.path, &push_warnings, &agent->push));
 	agent->store.reopened = note_reopened;
 	agent->store.added = note_added;
 	agent->store.deleted = note_deleted;
 	agent->store.context = agent;
-	TRY(write_metrics(agent));
+	TRY(write_first_metrics(agent));
 	session->attend = attend;
 	session->attend_context = agent;
 	session->is_continuous = true;

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "cli/cli.h"
-#include "profile/pprof.h"
 
 #define DIGITS "0123456789"
 #define DAY (86400 * SECOND)
@@ -163,20 +162,6 @@ static struct error *explain_nothing(int fd, const char *directory)
 			 local_text(last->start + last->duration, to));
 }
 
-static struct error *read_one(int directory, const char *name, struct profile **profile)
-{
-	AUTO_FD fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
-	struct error *error;
-
-	if (!stream)
-		return error_errno(errno, "cannot open it");
-	take_fd(&fd);
-	error = pprof_read(stream, profile);
-	fclose(stream);
-	return error;
-}
-
 struct error *period_read_directory(struct period period, const char *directory,
 				    struct error *(*take_profile)(void *context,
 								  struct profile **profile),
@@ -194,7 +179,7 @@ struct error *period_read_directory(struct period period, const char *directory,
 	VECTOR_EACH(file, &archive.files) {
 		AUTO_PTR(profile) profile = NULL;
 		char name[ARCHIVE_NAME_SIZE];
-		struct error *error = read_one(fd, archive_name(file, name), &profile);
+		struct error *error = archive_read(fd, archive_name(file, name), &profile);
 
 		if (!error) {
 			TRY(error_prefix(take_profile(context, &profile), "%s/%s", directory,

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -17,21 +17,14 @@ from typing import Any
 
 import pytest
 
+from agent_support import SPIN, on_small_disk, own_cgroup, wait_for
 from harness import TIMEOUT, UNSPOOL, Word, running, unspool
 from labels import label_counts
 from pprof_file import Builder
 from stacks import parse_folded, total
 
-SPIN = ["sh", "-c", "while :; do :; done"]
 NAME = re.compile(r"unspool-(\d{8}T\d{6}\.\d{3}Z)-(\d+)ms\.pb\.gz")
 NOON = datetime(2024, 3, 1, 12, tzinfo=timezone.utc)
-
-
-def wait_for(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def saved(directory: Path) -> list[Path]:
@@ -95,15 +88,8 @@ def spinner() -> Iterator[int]:
 
 @pytest.fixture
 def cgroup() -> Iterator[Path]:
-    mount = re.search(r"^\S+ (\S+) cgroup2 ", Path("/proc/mounts").read_text(), re.M)
-    if not mount or not os.access(mount[1], os.W_OK):
-        pytest.skip("cannot make a cgroup here")
-    group = Path(mount[1], f"unspool-test-{os.getpid()}")
-    group.mkdir()
-    yield group
-    wait_for(lambda: "populated 0" in (group / "cgroup.events").read_text())
-    for directory, _, _ in os.walk(group, topdown=False):
-        os.rmdir(directory)
+    with own_cgroup() as group:
+        yield group
 
 
 def samples_in(*arguments: Word) -> float:
@@ -219,11 +205,7 @@ def test_one_agent_to_a_directory_even_if_it_is_removed(tmp_path: Path, spinner:
 
 def test_profiles_wait_out_a_full_disk(tmp_path: Path, spinner: int) -> None:
     (tmp_path / "profiles").mkdir()
-    small_disk = ["unshare", "--mount", "sh", "-ec",
-                  f'mount -t tmpfs -o size=1m none {tmp_path}/profiles; exec "$@"', "sh"]
-    if subprocess.run([*small_disk, "true"], capture_output=True).returncode:
-        pytest.skip("cannot mount a tmpfs in a mount namespace here")
-    with agent_in(tmp_path, "-p", spinner, prefix=small_disk) as agent:
+    with agent_in(tmp_path, "-p", spinner, prefix=on_small_disk(tmp_path / "profiles")) as agent:
         directory = Path(f"/proc/{agent.process.pid}/root{tmp_path}/profiles")
         with pytest.raises(OSError, match="No space"):
             (directory / "filler").write_bytes(bytes(2 << 20))
@@ -240,7 +222,7 @@ def test_profiles_wait_out_a_full_disk(tmp_path: Path, spinner: int) -> None:
     assert agent.metric("profiles_dropped_total") == 0
 
 
-def test_it_has_no_socket_and_asks_no_debuginfod(tmp_path: Path, spinner: int) -> None:
+def test_it_has_no_socket_nor_libcurl_and_asks_no_debuginfod(tmp_path: Path, spinner: int) -> None:
     with socket.create_server(("127.0.0.1", 0)) as server:
         environment = {**os.environ, "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"),
                        "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.getsockname()[1]}",
@@ -249,6 +231,7 @@ def test_it_has_no_socket_and_asks_no_debuginfod(tmp_path: Path, spinner: int) -
             agent.wait_for_more("samples_total", 10)
             held = subprocess.run(["ls", "-l", f"/proc/{agent.process.pid}/fd"], text=True,
                                   capture_output=True).stdout
+            assert "libcurl" not in Path(f"/proc/{agent.process.pid}/maps").read_text()
             agent.stop()
         assert "perf_event" in held and "socket:" not in held
         assert select.select([server], [], [], 0)[0] == []

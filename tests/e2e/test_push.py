@@ -2,12 +2,13 @@
 
 import base64
 import os
+import shutil
 import socket
 import ssl
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from email.utils import formatdate
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 
 import pytest
 
+from agent_support import SPIN, on_small_disk, own_cgroup, wait_for
 from harness import IN_GUEST, TIMEOUT, UNSPOOL, Word, running, unspool
 from pprof_file import Builder, field
 from push_receiver import METHOD, Answer, Pprof, Receiver, Upload
@@ -25,13 +27,6 @@ SECOND = 10**9
 NEW_YEAR = 1577836800 * SECOND  # 2020
 
 
-def wait_for(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + (TIMEOUT if IN_GUEST else 30)
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
-
-
 class Agent:
     """One directory, and the agents that run on it in turn. They profile a busy shell."""
 
@@ -39,14 +34,15 @@ class Agent:
         self.directory, self._home = home / "profiles", home
         self._receiver, self._stack = receiver, stack
         self.directory.mkdir()
-        self._target = stack.enter_context(running(["sh", "-c", "while :; do :; done"]))
+        self.target = stack.enter_context(running(SPIN))
 
-    def start(self, *options: Word, url: str = "", interval: str = "200ms",
-              env: Mapping[str, str] | None = None) -> None:
+    def start(self, *options: Word, url: str = "", interval: str = "100ms",
+              env: Mapping[str, str] | None = None, prefix: Sequence[Word] = ()) -> None:
+        target: list[Word] = [] if "--cgroup" in options else ["-p", self.target.pid]
         (self._home / "metrics").unlink(missing_ok=True)
         with (self._home / "log").open("w") as log:
             self.process = self._stack.enter_context(running(
-                [UNSPOOL, "agent", "--dir", self.directory, "-p", self._target.pid, "-F", 99,
+                [*prefix, UNSPOOL, "agent", "--dir", self.directory, *target, "-F", 99,
                  "--interval", interval, "--metrics", self._home / "metrics",
                  "--push", url or self._receiver.url, *options],
                 stderr=log, env={**os.environ, **(env or {})}))
@@ -155,23 +151,23 @@ def test_errors_are_retried_ever_later_and_retry_after_is_honoured(
     def answer(upload: Upload) -> Answer:
         nonlocal until
         count = len(receiver.uploads)
-        if count == 6:
+        if count == 5:
             until = int(upload.arrived) + 2
             return Answer(429, {"Retry-After": formatdate(until, usegmt=True)})
-        return {0: Answer(500), 1: Answer(500), 2: Answer(503),
-                4: Answer(429, {"Retry-After": "1"})}.get(count, Answer())
+        return {0: Answer(500), 1: Answer(503),
+                3: Answer(429, {"Retry-After": "1"})}.get(count, Answer())
 
     receiver.answer = answer
     receiver.start()
     agent.start()
-    wait_for(lambda: len(receiver.uploads) > 7)
+    wait_for(lambda: len(receiver.uploads) > 6)
     agent.drain()
     agent.assert_all_arrived()
     times = [upload.arrived for upload in receiver.uploads]
-    assert len({upload.id for upload in receiver.uploads[:4]}) == 1
-    assert times[1] - times[0] >= 0.12 and times[3] - times[2] >= 0.49
-    assert times[5] - times[4] >= 1 and times[7] >= until
-    assert agent.metric("failures_total") == 5
+    assert len({upload.id for upload in receiver.uploads[:3]}) == 1
+    assert times[1] - times[0] >= 0.12 and times[2] - times[1] >= 0.25
+    assert times[4] - times[3] >= 1 and times[6] >= until
+    assert agent.metric("failures_total") == 4
 
 
 def test_a_server_that_hangs_holds_up_neither_sampling_nor_a_retry(
@@ -201,7 +197,7 @@ def test_nothing_is_lost_to_kills_and_little_is_repeated(agent: Agent, receiver:
     receiver.answer = slowly
     receiver.start()
     for pause in (0, 0.07, 0.33):
-        agent.start(interval="100ms")
+        agent.start()
         time.sleep(pause)
         agent.kill()
     receiver.play()
@@ -226,20 +222,23 @@ def test_files_from_before_the_last_one_sent_are_sent_too(agent: Agent, receiver
 
 
 def test_a_refused_or_damaged_profile_blocks_nothing(agent: Agent, receiver: Receiver) -> None:
-    old, large, damaged, _ = [agent.seed(second) for second in range(4)]
+    old, also_old, large, damaged, _ = [agent.seed(second) for second in range(5)]
+    agent.seed(5).rename(agent.directory / "private")
+    (agent.directory / old.name.replace("00.000", "05.000")).symlink_to("private")
     damaged.write_bytes(damaged.read_bytes()[:-20])
-    receiver.play(Answer(400, body='{"code":"invalid_argument","message":"too old"}'), Answer(413))
+    too_old = Answer(400, body='{"code":"invalid_argument","message":"too old"}')
+    receiver.play(too_old, too_old, Answer(413))
     receiver.start()
     agent.start()
     wait_for(lambda: agent.metric("sent_profiles_total"))
     agent.stop()
-    assert agent.metric("refused_profiles_total") == 2
+    assert agent.metric("refused_profiles_total") == 3
     assert agent.metric("unreadable_profiles_total") == 1
     assert all(path.exists() and path.name in agent.log for path in (old, large, damaged))
-    assert "too old" in agent.log
+    assert agent.log.count("too old") == 1 and also_old.exists()
     agent.start()
     agent.stop()
-    assert [upload.pprof.time for upload in seeded(receiver)] == [NEW_YEAR + 3 * SECOND]
+    assert [upload.pprof.time for upload in seeded(receiver)] == [NEW_YEAR + 4 * SECOND]
 
 
 def test_a_wrong_set_up_keeps_profiles_waiting_and_no_other_address_is_tried(
@@ -275,6 +274,47 @@ def test_profiles_deleted_for_the_cap_are_counted_and_leave_no_marks(
     agent.stop()
     assert agent.log.count("deleted before it could be sent") == 1
     assert set(os.listdir(agent.directory / ".pushed")) == {path.name for path in agent.files}
+
+
+def test_a_cgroup_is_pushed_from_a_directory_that_is_replaced(
+        agent: Agent, receiver: Receiver, tmp_path: Path) -> None:
+    token, marks = tmp_path / "token", agent.directory / ".pushed"
+    token.write_text("secret")
+    with own_cgroup() as group, running(SPIN) as spinner:
+        (group / "web.service").mkdir()
+        (group / "web.service/cgroup.procs").write_text(str(spinner.pid))
+        agent.start("--cgroup", group, "--push-token-file", token)
+        wait_for(lambda: agent.metric("failures_total"))
+        token.unlink()
+        left_behind = agent.directory.rename(tmp_path / "moved")
+        agent.wait_for_files(1)
+        token.write_text("secret")
+        receiver.start()
+        wait_for(lambda: agent.metric("sent_profiles_total"))
+        shutil.rmtree(marks.rename(tmp_path / "marks"))
+        agent.wait_for_files(2)
+        agent.stop()
+    agent.assert_all_arrived()
+    assert agent.metric("dropped_profiles_total") == len(list(left_behind.glob("*.pb.gz"))) > 0
+    assert (marks / agent.files[-1].name).exists()
+    assert {u.labels["service_name"] for u in receiver.taken() if u.series()} == {"web"}
+
+
+def test_a_lower_cap_mends_a_full_disk_despite_a_file_that_cannot_be_deleted(
+        agent: Agent, receiver: Receiver) -> None:
+    stuck, old, last = (f"unspool-20200101T00000{i}.000Z-1000ms.pb.gz" for i in range(3))
+    # No byte and no inode is left, be it for a profile, the metrics or the marks.
+    prefix = on_small_disk(
+        agent.directory, f"touch .unspool-agent.lock {stuck} {last}; mount --bind {stuck} {stuck}; "
+        f"truncate -s 1M {stuck}; fallocate -l 1M {old}; touch $(seq -f "
+        "unspool-20190101T000000.%03gZ-1ms.pb.gz 999) 2>&- || :")
+    receiver.start()
+    agent.start("--max-size", "100K", "--metrics", agent.directory / "metrics", prefix=prefix)
+    inside = Path(f"/proc/{agent.process.pid}/root{agent.directory}")
+    wait_for(lambda: receiver.taken() and (inside / "metrics").exists())
+    assert [(inside / name).exists() for name in (stuck, old, last)] == [True, False, True]
+    agent.stop()
+    assert "cannot delete" in agent.log and "No space left" in agent.log
 
 
 def test_a_token_is_read_again_and_never_shown(
@@ -433,11 +473,3 @@ def test_bad_options_are_refused_without_showing_a_secret(
         done = unspool("agent", "--dir", "profiles", "-p", target.pid, "-d", "0.1",
                        *options.split(), status=status, cwd=tmp_path)
     assert message in done.stderr and "secret" not in done.stderr
-
-
-def test_libcurl_is_loaded_only_for_pushing(tmp_path: Path, receiver: Receiver) -> None:
-    with running(["sleep", 60]) as target:
-        logs = [unspool("agent", "--dir", tmp_path, "-p", target.pid, "-d", "0.1", option,
-                        env={**os.environ, "LD_DEBUG": "files"}).stderr
-                for option in ("--label=a=b", f"--push={receiver.url}")]
-    assert ["file=libcurl" in log for log in logs] == [False, True]

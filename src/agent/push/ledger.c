@@ -1,11 +1,11 @@
 #include "agent/push/ledger.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/archive.h"
 #include "agent/push.h"
 
 void push_names_deinit(struct push_names *names)
@@ -15,64 +15,65 @@ void push_names_deinit(struct push_names *names)
 	VECTOR_DEINIT(&names->list);
 }
 
-/* Appends the profiles' names that are in the directory `here` and not in `there`. */
-static struct error *subtract(int here, int there, bool (*is_profile)(const char *name),
-			      struct push_names *names)
+/* Opened for each use, since it may be removed at any time, or not fit on the disk yet. */
+static int open_marks(const struct push_ledger *ledger)
 {
-	struct dirent **entries;
-	int count = scandirat(here, ".", &entries, NULL, NULL);
-	struct error *error;
+	if (mkdirat(ledger->directory, PUSH_LEDGER, 0755) && errno != EEXIST)
+		return -1;
+	return openat(ledger->directory, PUSH_LEDGER,
+		      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
 
-	if (count < 0)
-		return error_errno(errno, "cannot list the profiles");
-	error = VECTOR_RESERVE(&names->list, (size_t)count);
-	for (int i = 0; i < count; i++) {
-		const char *name = entries[i]->d_name;
+/* Appends the profiles' names that are in the directory `here` and not in `there`. */
+static struct error *subtract(int here, int there, const char *path, struct push_names *names)
+{
+	AUTO(archive) archive = { 0 };
+
+	TRY(archive_list(&archive, here, path, INT64_MIN, INT64_MAX));
+	TRY(VECTOR_RESERVE(&names->list, archive.files.count));
+	VECTOR_EACH(file, &archive.files) {
+		char name[ARCHIVE_NAME_SIZE], *copy;
 		struct stat status;
 
-		if (!error && is_profile(name) &&
-		    fstatat(there, name, &status, AT_SYMLINK_NOFOLLOW)) {
-			char *copy = strdup(name);
-
-			if (copy)
-				names->list.items[names->list.count++] = copy;
-			else
-				error = error_no_memory();
-		}
-		free(entries[i]);
+		if (!fstatat(there, archive_name(file, name), &status, AT_SYMLINK_NOFOLLOW))
+			continue;
+		copy = strdup(name);
+		if (!copy)
+			return error_no_memory();
+		names->list.items[names->list.count++] = copy;
 	}
-	free(entries);
-	return error;
+	return NULL;
 }
 
 struct error *push_ledger_init(struct push_ledger *ledger, const char *directory,
-			       bool (*is_profile)(const char *name), struct push_names *unsent)
+			       struct push_names *unsent)
 {
-	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 	AUTO(push_names) orphans = { 0 };
+	AUTO_FD marks = -1;
 
-	*ledger = (struct push_ledger){ open(directory, flags), -1 };
+	ledger->directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (ledger->directory < 0)
 		return error_errno(errno, "%s", directory);
-	if (!mkdirat(ledger->directory, PUSH_LEDGER, 0755) || errno == EEXIST)
-		ledger->marks = openat(ledger->directory, PUSH_LEDGER, flags | O_NOFOLLOW);
-	if (ledger->marks < 0)
+	marks = open_marks(ledger);
+	if (marks >= 0)
+		TRY(subtract(marks, ledger->directory, PUSH_LEDGER, &orphans));
+	else if (errno != ENOSPC && errno != EDQUOT)
 		return error_errno(errno, "%s/" PUSH_LEDGER, directory);
-	TRY(subtract(ledger->marks, ledger->directory, is_profile, &orphans));
 	VECTOR_EACH(name, &orphans.list)
-		push_ledger_unmark(ledger, *name);
-	return subtract(ledger->directory, ledger->marks, is_profile, unsent);
+		unlinkat(marks, *name, 0);
+	return subtract(ledger->directory, marks, directory, unsent);
 }
 
 void push_ledger_deinit(struct push_ledger *ledger)
 {
 	fd_cleanup(&ledger->directory);
-	fd_cleanup(&ledger->marks);
 }
 
 struct error *push_ledger_mark(const struct push_ledger *ledger, const char *name)
 {
-	if (mknodat(ledger->marks, name, S_IFREG | 0644, 0) && errno != EEXIST)
+	AUTO_FD marks = open_marks(ledger);
+
+	if (marks < 0 || (mknodat(marks, name, S_IFREG | 0644, 0) && errno != EEXIST))
 		return error_errno(errno, "push: a restart will send some profiles again, since "
 					  "they cannot be marked in " PUSH_LEDGER);
 	return NULL;
@@ -80,5 +81,8 @@ struct error *push_ledger_mark(const struct push_ledger *ledger, const char *nam
 
 void push_ledger_unmark(const struct push_ledger *ledger, const char *name)
 {
-	unlinkat(ledger->marks, name, 0);
+	AUTO_FD marks = open_marks(ledger);
+
+	if (marks >= 0)
+		unlinkat(marks, name, 0);
 }

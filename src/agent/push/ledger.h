@@ -5,12 +5,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/vector.h"
 
 struct push_ledger {
-	int directory, marks; /* Descriptors, or -1. */
+	int directory; /* Of the profiles, or -1. */
 };
 
 struct push_names {
@@ -21,7 +19,6 @@ void push_names_deinit(struct push_names *names);
 
 /* Appends the profiles that have no mark, in no order, and removes marks that have no profile. */
 MUST_CHECK struct error *push_ledger_init(struct push_ledger *ledger, const char *directory,
-					  bool (*is_profile)(const char *name),
 					  struct push_names *unsent);
 void push_ledger_deinit(struct push_ledger *ledger);
 
