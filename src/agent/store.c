@@ -109,10 +109,14 @@ static bool is_still_ours(const struct store *store)
 	       held.st_dev == there.st_dev && held.st_ino == there.st_ino;
 }
 
-/* A file from the future is from before the clock was set back, and so older than the rest. */
+/*
+ * A file from the future is from before the clock was set back. After a small step it is among the
+ * latest, but those from a clock that was years ahead must not stay for years.
+ */
 static size_t find_oldest(const struct archive *archive, int64_t now)
 {
-	size_t future = VECTOR_UPPER_BOUND(&archive->files, start, now);
+	int64_t greatest_age = now - MIN(now, archive->files.items[0].start);
+	size_t future = VECTOR_UPPER_BOUND(&archive->files, start, now + greatest_age);
 
 	return future < archive->files.count ? future : 0;
 }

@@ -26,7 +26,7 @@ struct agent {
 	uint64_t interval_from; /* On the monotonic clock, as are the next. */
 	uint64_t warnings_from, ground_checked_at;
 	struct ground ground;
-	bool cannot_renew, cannot_save, cannot_write_metrics;
+	int cannot_renew, cannot_save, cannot_write_metrics; /* The code of the fault, or 0. */
 };
 
 static void agent_deinit(struct agent *agent)
@@ -36,13 +36,15 @@ static void agent_deinit(struct agent *agent)
 }
 
 /* Takes `error`. A fault that lasts is told once, and so is its end. */
-static void tell_change(bool *is_failing, struct error *error, const char *recovery)
+static void tell_change(int *fault, struct error *error, const char *recovery)
 {
-	if (error && !*is_failing)
+	int now = error ? error->code ?: -1 : 0;
+
+	if (now != *fault && error)
 		cli_note("%s; the agent goes on", error->message);
-	if (!error && *is_failing)
+	else if (now != *fault)
 		cli_note("%s", recovery);
-	*is_failing = error;
+	*fault = now;
 	error_destroy(error);
 }
 

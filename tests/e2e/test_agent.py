@@ -170,18 +170,19 @@ def test_the_cap_deletes_the_oldest_and_only_ours(tmp_path: Path, spinner: int) 
     directory.mkdir()
     future, oldest, older, old = (directory / name_at(NOON + timedelta(days))
                                   for days in (20_000, 0, 1, 2))
+    soon = directory / name_at(datetime.now(timezone.utc) + timedelta(hours=1))
     strangers = [directory / name for name in (
         "unspool.pb.gz", "notes", f"{oldest.name}.kept", oldest.name.replace("-6", "-06"),
         oldest.name.replace("0301", "0231"))]
-    for path in future, oldest, older, old, *strangers:
+    for path in future, soon, oldest, older, old, *strangers:
         path.write_bytes(bytes(1 << 20))
     link, folder = (directory / name_at(NOON - timedelta(days)) for days in (1, 2))
     link.symlink_to("notes")
     folder.mkdir()
-    with agent_in(tmp_path, "-p", spinner, "--max-size", "2.5M") as agent:
+    with agent_in(tmp_path, "-p", spinner, "--max-size", "3.5M") as agent:
         agent.stop()
     assert [path.exists() for path in (future, oldest, older, old)] == [False, False, True, True]
-    assert agent.metric("profiles_deleted_total") == 2
+    assert soon.exists() and agent.metric("profiles_deleted_total") == 2
 
     with agent_in(tmp_path, "-p", spinner, "--max-size", 1) as agent:
         agent.wait_for_more("profiles_written_total", 2)

@@ -313,8 +313,12 @@ def test_a_lower_cap_mends_a_full_disk_despite_a_file_that_cannot_be_deleted(
     inside = Path(f"/proc/{agent.process.pid}/root{agent.directory}")
     wait_for(lambda: receiver.taken() and (inside / "metrics").exists())
     assert [(inside / name).exists() for name in (stuck, old, last)] == [True, False, True]
+    with pytest.raises(OSError, match="No space"):
+        (inside / "filler").write_bytes(bytes(2 << 20))
+    wait_for(lambda: "pb.gz: No space left" in agent.log)
+    (inside / "filler").unlink()
     agent.stop()
-    assert "cannot delete" in agent.log and "No space left" in agent.log
+    assert "cannot delete" in agent.log and "metrics: No space left" in agent.log
 
 
 def test_a_token_is_read_again_and_never_shown(
