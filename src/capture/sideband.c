@@ -320,6 +320,9 @@ static struct error *apply_to(const struct sideband *sideband, struct process *p
 	case EXITED:
 		process->lost_a_thread = true;
 		process->lost_main_thread |= change->other == change->pid;
+		/* Should other threads live on, it is read from /proc when one is sampled. */
+		if (sideband->postpones && process->lost_main_thread && !process->start_time)
+			process->gone_at = change->time;
 		/* This is all that a set-user-ID command shows of its exec. */
 		process->awaits_exec = false;
 		return NULL;

@@ -104,8 +104,7 @@ struct error *breakpoints_set(struct breakpoints *breakpoints, struct code_memor
 				    address < part.end)
 					warn_of(breakpoints->methods->warnings,
 						write_code(code->view.task, address,
-							   planted ? BREAKPOINT
-								   : point->original));
+							   planted ? BREAKPOINT : point->original));
 			}
 	}
 	code_memory_deinit(code);

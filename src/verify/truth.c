@@ -208,7 +208,7 @@ static bool jump_leaves_frame(const struct truth *truth, const struct executed *
 	const struct frame_state *caller = caller_of(&truth->stack);
 	uint64_t end = caller ? caller->sp : truth->stack.base + PUSHED_ARGUMENTS;
 
-	/* With a link register, a function that has no frame stands at its caller's stack pointer. */
+	/* With a link register, a function with no frame has its caller's stack pointer. */
 	if (NATIVE_HAS_LINK && !returns_to(&truth->stack, &step->after))
 		end++;
 	return step->instruction->is_indirect && (truth->has_left_stack || step->after.sp >= end);

@@ -37,7 +37,7 @@ def guest(request: pytest.FixtureRequest,
           tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Guest]:
     subprocess.run([ROOT / "scripts/build", "build-arm64", "--quiet", "unspool"], check=True)
     chosen = [item.callspec.params for item in request.session.items
-              if getattr(item, "function", None) is test_on_arm64]
+              if hasattr(item, "callspec") and "guest" in getattr(item, "fixturenames", ())]
 
     @functools.cache
     def boot(kernel: str) -> Guest:

@@ -8,9 +8,13 @@
 /* To wake the reader costs more than a walk, so it takes a miss, new names or a filling ring. */
 static __always_inline uint64_t wakeup_flag(struct scratch *scratch, uint64_t size)
 {
-	if (scratch->sample.status == WALK_DEFERRED || scratch->walk.is_urgent)
+	const struct sample_record *sample = &scratch->sample;
+
+	if (scratch->walk.is_urgent ||
+	    (sample->status == WALK_DEFERRED &&
+	     sample->header.time - sample->identity.start_time >= config.waking_age))
 		return BPF_RB_FORCE_WAKEUP;
-	scratch->unsignalled += size;
+	scratch->unsignalled += sample->status == WALK_DEFERRED ? config.ring_size : size;
 	if (scratch->unsignalled < config.ring_size / 256)
 		return BPF_RB_NO_WAKEUP;
 	scratch->unsignalled = 0;

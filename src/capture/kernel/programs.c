@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/kernel/usercopy.h"
 
@@ -12,6 +13,8 @@
 #define RING_BYTES_A_CPU (UINT64_C(2) << 20)
 /* A probe can fire a million times a second, from before any table is there. */
 #define SMALLEST_PROBE_RING (UINT64_C(32) << 20)
+/* Most processes that are younger when first sampled are gone before a second sample. */
+#define YOUNG_PROCESS (50 * MILLISECOND)
 #define LARGEST_RING (UINT64_C(64) << 20)
 
 enum {
@@ -49,6 +52,7 @@ static struct error *configure(const struct engine_setting *setting, struct samp
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
 		config->pid_namespace = namespace.st_ino;
 	config->address_mask = native_address_mask();
+	config->waking_age = options->is_continuous ? YOUNG_PROCESS : 0;
 	config->cpus = (uint32_t)possible_cpus();
 	for (size_t cpu = 0; cpu < MIN(config->cpus, MOST_CHOSEN_CPUS); cpu++)
 		if (!engine_samples_cpu(setting, cpu))

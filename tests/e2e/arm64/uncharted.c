@@ -18,7 +18,7 @@ static FUNCTION long now(void)
 	if (span)
 		clock_gettime(CLOCK_MONOTONIC, &time);
 	else
-		clock_getres(CLOCK_MONOTONIC, &time);
+		clock_getres(CLOCK_MONOTONIC, &time); /* NOLINT(*-signal-handler,cert-sig30-c) */
 	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 

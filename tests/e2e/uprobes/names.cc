@@ -3,11 +3,21 @@
 
 static volatile int sink;
 
-namespace shop {
-KEEP void pay(int) { sink = 1; }
-KEEP void pay(char *) { sink = 2; }
-template <typename T> KEEP void pack(T) { sink = 3; }
+namespace shop
+{
+KEEP void pay(int)
+{
+	sink = 1;
 }
+KEEP void pay(char *)
+{
+	sink = 2;
+}
+template <typename T> KEEP void pack(T)
+{
+	sink = 3;
+}
+} // namespace shop
 
 int main()
 {
