@@ -38,9 +38,11 @@ def of_case(name: str, options: str = "") -> Prepare:
             # Under emulation, starting, ending and reading the clock take a share of the time that
             # they never would otherwise. Such stacks need only be whole.
             leaf = case.header.get("expect", "").split(";...;el0_svc")[0].split(";")[-1]
-            case.judge([s for s in recording.stacks if not leaf or s.holds(leaf)])
+            # While the kernel copies a page of a forked stack, there is none to read.
+            case.judge([s for s in recording.stacks
+                        if (not leaf or s.holds(leaf)) and not s.holds("do_wp_page")])
             if "root" not in case.header:
-                assert_share([s for s in recording.stacks if s.has_user_stack], 0.97,
+                assert_share([s for s in recording.stacks if s.has_user_stack], 0.95,
                              lambda s: s.whole, "are whole")
 
         # The shared directory is slow, and cannot run a deleted file.

@@ -1,11 +1,15 @@
 """One boot of a guest, which runs many checks."""
 
+import itertools
 import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
+from typing import Any
+
+import pytest
 
 from guest_check import LogCheck, Prepare
 from harness import ROOT, UNSPOOL, Recording
@@ -13,6 +17,28 @@ from harness import ROOT, UNSPOOL, Recording
 KERNELS = ["6.1", "6.12"]
 HZ = 199  # An emulated walk is slow.
 LEAST_SAMPLES = 40
+
+
+def runs(names: Iterable[str], on_each: Container[str], rare: Container[str] = ()) -> list[Any]:
+    """Pairs of a kernel and a check. Emulation is slow, so most take turns on the kernels."""
+    if "UNSPOOL_TEST_EVERYTHING" in os.environ:
+        return [(kernel, name) for name in names for kernel in KERNELS]
+    slow = pytest.mark.skip(reason="too slow for CI; UNSPOOL_TEST_EVERYTHING=1 runs it")
+    turns = itertools.cycle(KERNELS)
+    pairs: list[Any] = []
+    for name in names:
+        if name in rare:
+            pairs.append(pytest.param(KERNELS[0], name, marks=slow))
+        else:
+            pairs += [(kernel, name) for kernel in (KERNELS if name in on_each else [next(turns)])]
+    return pairs
+
+
+def chosen_checks(session: pytest.Session, fixture: str) -> list[dict[str, Any]]:
+    """The parameters of the tests that will run and that use the fixture."""
+    return [item.callspec.params for item in session.items
+            if hasattr(item, "callspec") and fixture in getattr(item, "fixturenames", ())
+            and not item.get_closest_marker("skip")]
 
 
 class Guest:

@@ -9,7 +9,7 @@ ROOT = re.compile(r"(_start|_dl_start\w*|_*clone3?|thread_start|_rt0_\w+"
                   r"|runtime\.(goexit|mstart|rt0_go|clone|mcall|morestack))(@.*)?")
 LIBC_START = re.compile(r"__libc_start_main\w*(@.*)?")
 # A task inside exec or exit has no user stack to find.
-USER_STACK_GONE = {"do_exit_[k]", "bprm_execve_[k]"}
+USER_STACK_GONE = {"do_exit_[k]", "do_group_exit_[k]", "bprm_execve_[k]"}
 
 
 def name_of(frame: str) -> str:

@@ -141,7 +141,9 @@ def test_the_cpu_clock_and_allocations_keep_their_own_stacks(record: Recorder,
                      if s.whole and s.frames[-3:] == ("churn", function, leaf)) == count
     ticks = [s for s in stacks_of(recording, "samples") if any(map(s.holds, leaves))]
     assert total(ticks) > 100
-    assert_share(ticks, 1, lambda s: s.whole and sum(map(s.holds, leaves)) == 1
+    # For a few instructions of a uretprobe, the kernel has the return address only in a register.
+    assert_share(ticks, 0.99, lambda s: s.whole, "are whole")
+    assert_share([s for s in ticks if s.whole], 1, lambda s: sum(map(s.holds, leaves)) == 1
                  and any(s.holds("start_thread", "churn", f) for f in leaves), "have one caller")
     assert_share(ticks, 1, lambda s: not s.holds("small_block", "realloc")
                  and not s.holds("regrown_block", "malloc"), "have the right callee")

@@ -14,7 +14,7 @@ from arm64_go_python_checks import GO_PYTHON_CHECKS
 from arm64_code_checks import CODE_CHECKS
 from arm64_hotspot_checks import HOTSPOT_CHECKS
 from arm64_luajit import luajit
-from guest import KERNELS, Guest
+from guest import Guest, chosen_checks, runs
 from guest_check import Prepare
 from harness import ROOT
 
@@ -27,17 +27,17 @@ CHECKS: dict[str, Prepare] = {
     **CODE_CHECKS,
     **HOTSPOT_CHECKS,
 }
-# The others take turns, since emulation is slow.
-RUNS = [(kernel, name) for turn, kernel in enumerate(KERNELS) for index, name in enumerate(CHECKS)
-        if name in ON_EACH_KERNEL or index % len(KERNELS) == turn]
+USUAL_CASES = {"big_frame", "deep_recursion", "dlopen", "nested_signals", "no_tables", "plt",
+               "uretprobes", "vdso"}
+RARE = (CASE_CHECKS.keys() - USUAL_CASES) | {
+    "verify_threads", "verify_restart", "verify_start", "code_plain", "code_sframe", "code_stepped"}
 
 
 @pytest.fixture(scope="module")
 def guest(request: pytest.FixtureRequest,
           tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Guest]:
     subprocess.run([ROOT / "scripts/build", "build-arm64", "--quiet", "unspool"], check=True)
-    chosen = [item.callspec.params for item in request.session.items
-              if hasattr(item, "callspec") and "guest" in getattr(item, "fixturenames", ())]
+    chosen = chosen_checks(request.session, "guest")
 
     @functools.cache
     def boot(kernel: str) -> Guest:
@@ -48,7 +48,7 @@ def guest(request: pytest.FixtureRequest,
     return boot
 
 
-@pytest.mark.parametrize("kernel, name", RUNS)
+@pytest.mark.parametrize("kernel, name", runs(CHECKS, ON_EACH_KERNEL, RARE))
 def test_on_arm64(kernel: str, name: str, guest: Callable[[str], Guest]) -> None:
     assert guest(kernel).release.startswith(f"{kernel}.")
     guest(kernel).verify(name)

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from cases import CASES, Case
-from guest import KERNELS, Guest
+from guest import KERNELS, Guest, chosen_checks, runs
 from guest_check import Check, Prepare
 from harness import Recording
 from stacks import assert_share
@@ -184,14 +184,15 @@ CHECKS: dict[str, Prepare] = {
     "ordinary_user": ordinary_user,
     **SYSTEM_CHECKS,
 }
+# Each of these gives the verifier something else.
+ON_EACH_KERNEL = {"sqlite", "hotspot", "luajit", "cpython", "go", "probes", "whole_system"}
 
 
 @pytest.fixture(scope="module")
 def guests(request: pytest.FixtureRequest,
            tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, "Future[Guest]"]]:
     """Boots, side by side, the kernels that the chosen tests ask for. Each takes one core."""
-    chosen = [item.callspec.params for item in request.session.items
-              if hasattr(item, "callspec") and "guests" in getattr(item, "fixturenames", ())]
+    chosen = chosen_checks(request.session, "guests")
     checks: dict[str, dict[str, Prepare]] = {run["kernel"]: {} for run in chosen}
     for run in chosen:
         name = run.get("name", "sqlite")
@@ -212,7 +213,6 @@ def test_verifier_accepts_the_programs(kernel: str, guests: dict[str, "Future[Gu
     assert count > 0
 
 
-@pytest.mark.parametrize("name", CHECKS)
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel, name", runs(CHECKS, ON_EACH_KERNEL))
 def test_recording(kernel: str, name: str, guests: dict[str, "Future[Guest]"]) -> None:
     guests[kernel].result().verify(name)
