@@ -82,6 +82,14 @@ static void build_table(struct image_set *images, struct image *image)
 		image_table(images, image, IMAGE_ANY_ADDRESS);
 }
 
+/* To build it again when a stack meets a gap would take longer than a burst of probes lasts. */
+static void build_final_table(struct image_set *images, struct image *image, bool is_urgent)
+{
+	if (image && !image->table.words)
+		image->derives_rows |= is_urgent;
+	build_table(images, image);
+}
+
 static unsigned try_image(struct image_set *images, struct image *image)
 {
 	unsigned runtimes = image ? runtimes_in_image(image, images->warnings) : 0;
@@ -170,7 +178,7 @@ unsigned foresee_command(struct image_set *images, const char *command, bool is_
 	unsigned runtimes = try_image(images, program);
 
 	if (is_urgent)
-		build_table(images, open_image(images, path));
+		build_final_table(images, open_image(images, path), true);
 	if (program && !runtimes) {
 		AUTO_FREE char *library = find_launched_library(program->elf);
 
@@ -179,7 +187,7 @@ unsigned foresee_command(struct image_set *images, const char *command, bool is_
 	for (size_t i = 0; (runtimes || is_urgent) && i < ARRAY_COUNT(in_every_stack); i++) {
 		AUTO_FREE char *library = own_library(in_every_stack[i]);
 
-		build_table(images, open_image(images, library));
+		build_final_table(images, open_image(images, library), is_urgent);
 	}
 	return runtimes;
 }
@@ -195,8 +203,11 @@ unsigned foresee_process(const struct process_view *view, bool is_urgent)
 		struct image *image = mapping->file ? mapping->file->image : NULL;
 		bool is_libc = image && !strcmp(basename(mapping->file->path), LIBC);
 
-		if (is_libc ? runtimes || is_urgent
-			    : image && runtimes && runtimes_in_image(image, images->warnings))
+		/* The program itself is mapped lowest. */
+		if (is_urgent && (is_libc || mapping == view->process->space.mappings.items))
+			build_final_table(images, image, true);
+		else if (image && runtimes &&
+			 (is_libc || runtimes_in_image(image, images->warnings)))
 			build_table(images, image);
 	}
 	return runtimes;

@@ -301,8 +301,7 @@ static struct error *prepare_process(struct recorder *recorder, struct process *
 	}
 	runtimes = foresee_process(&view, engine->setting.has_tracers);
 	engine->methods->prepare(engine, runtimes);
-	return runtimes && engine->setting.has_tracers ? engine->methods->introduce(engine, &view)
-						       : NULL;
+	return engine->setting.has_tracers ? engine->methods->introduce(engine, &view) : NULL;
 }
 
 /* Frames on the heap cannot be had later, so runtimes that are running already are found first. */

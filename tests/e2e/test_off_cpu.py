@@ -141,8 +141,8 @@ def test_one_thread_of_a_stopped_program(record: Recorder, program: Path) -> Non
 
 
 def test_a_wait_counts_from_the_end_of_the_delay(record: Recorder) -> None:
-    recording = record.launched(["sleep", 60], "-e", "off-cpu", "--delay", 0.3, "-d", 0.3)
-    assert_lasts(recording, 0.3, "__libc_start_main", "...", SLEEPING)
+    recording = record.launched(["sleep", 60], "-e", "off-cpu", "--delay", 0.3, "-d", 0.8)
+    assert_lasts(recording, 0.8, "__libc_start_main", "...", SLEEPING)
 
 
 def test_only_waits_that_begin_on_the_chosen_cpus_count(record: Recorder, program: Path) -> None:

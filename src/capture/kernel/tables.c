@@ -15,8 +15,8 @@ struct kernel_table {
 	uint32_t slot;
 	int outer_fd, fd;
 	uint64_t bytes;
-	pthread_t thread;
-	bool has_thread, is_removed;
+	pthread_t thread, inserter;
+	bool has_thread, has_inserter, is_removed;
 };
 
 static void *insert(void *argument)
@@ -33,6 +33,8 @@ static void *withdraw(void *argument)
 {
 	struct kernel_table *table = argument;
 
+	if (table->has_inserter)
+		pthread_join(table->inserter, NULL);
 	bpf_map_delete_elem(table->outer_fd, &table->slot);
 	return NULL;
 }
@@ -46,10 +48,8 @@ static void join(struct kernel_table *table)
 
 static void in_background(struct kernel_table *table, void *(*change)(void *))
 {
-	struct error *error;
+	struct error *error = thread_start(&table->thread, change, table);
 
-	join(table);
-	error = thread_start(&table->thread, change, table);
 	table->has_thread = !error;
 	error_destroy(error);
 	if (!table->has_thread)
@@ -127,6 +127,9 @@ void kernel_tables_remove(struct kernel_tables *tables, struct image *image)
 
 	tables->bytes -= table->bytes;
 	table->is_removed = true;
+	/* The insertion may still be waiting, and samples must not. */
+	table->inserter = table->thread;
+	table->has_inserter = table->has_thread;
 	in_background(table, withdraw);
 }
 
