@@ -100,6 +100,7 @@ struct error *engine_choose(const struct engine_setting *setting, struct engine 
 
 	/* Uprobes have to follow a fork or a new mapping at once. */
 	intake->sideband.group.is_urgent = setting->has_tracers;
+	intake->sideband.group.is_patient = options->is_continuous;
 	error = sideband_init(&intake->sideband, &intake->processes, setting->epoll_fd);
 	intake->sideband.jit = &intake->collector.jit;
 	if (error && needs_bpf && !capability_is_held(CAP_PERFMON))

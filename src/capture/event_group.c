@@ -54,8 +54,9 @@ static struct error *open_rings(struct event_group *group, size_t size, int epol
 		if (cpu_state_of(cpu) != CPU_ONLINE)
 			continue;
 		ring = &group->rings.items[cpu];
-		error = perf_ring_init_shared(ring, (int)cpu, size,
-					      group->is_urgent ? 1 : size / 4);
+		error = perf_ring_init_shared(
+			ring, (int)cpu, size,
+			group->is_urgent ? 1 : size / (group->is_patient ? 2 : 4));
 		if (error && error->code != ENODEV)
 			return error;
 		error_destroy(error);

@@ -9,7 +9,8 @@
 struct event_group {
 	VECTOR(struct perf_ring) rings; /* By CPU. That of an offline CPU is not open. */
 	VECTOR(int) events;
-	bool is_urgent; /* Set before event_group_init(): every record wakes the reader. */
+	bool is_urgent;	 /* Set before event_group_init(): every record wakes the reader. */
+	bool is_patient; /* The reader is woken when a ring is half full, and not a quarter. */
 };
 
 /*

@@ -6,7 +6,7 @@
 /* Below this it is cheaper to keep the locations than to name them again. */
 enum {
 	MOST_PARTS_KEPT = 1 << 16,
-	MOST_PARTS_KEPT_FOR_LONG = 1 << 14,
+	MOST_PARTS_KEPT_FOR_LONG = 1 << 15,
 };
 
 static struct error *renew_profile(struct profile *profile, uint32_t lasting_strings)
