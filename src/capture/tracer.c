@@ -5,15 +5,10 @@
 #include "capture/kernel/objects.h"
 
 extern const struct tracer_type off_cpu_tracer;
-
 extern const struct tracer_type alloc_tracer;
-
 extern const struct tracer_type uprobe_tracer;
-
 extern const struct tracer_type usdt_tracer;
-
 extern const struct tracer_type tracepoint_tracer;
-
 extern const struct tracer_type perf_event_tracer;
 
 static const struct tracer_type *const types[] = {
@@ -34,7 +29,7 @@ struct error *tracer_type_of(const char *event, const struct tracer_type **type)
 	if (!strcmp(event, EVENT_CPU_CLOCK))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_COUNT(types); i++) {
-		if (types[i] && types[i]->recognises(event, &error)) {
+		if (types[i]->recognises(event, &error)) {
 			*type = types[i];
 			return error;
 		}
