@@ -54,13 +54,6 @@ static void assemble(struct subject *subject, const char *code)
 	derive(subject, "stripped");
 }
 
-static uint64_t address_of(const char *label)
-{
-	AUTO_FREE char *text = output_of("nm full | grep ' %s$'", label);
-
-	return strtoull(text, NULL, 16);
-}
-
 static const struct rule *rule_at(const struct subject *subject, uint64_t address)
 {
 	const struct row *row = row_set_find(&subject->rows, address);
@@ -91,7 +84,7 @@ static void check_rules(const char *code, bool looks_ahead, const char *const *w
 
 	assemble(&subject, code);
 	for (; *wanted; wanted += 2) {
-		uint64_t address = address_of(wanted[0]);
+		uint64_t address = address_of_label(wanted[0]);
 		const struct rule *rule = rule_at(&subject, address);
 		struct rule found;
 
@@ -177,8 +170,8 @@ static void instruction_moved_for_an_erratum_keeps_its_frame(void **state)
 	assemble(&stripped, PUSH "b e843419_0; a:" POP "ret; .type e843419_0, function;"
 				 "e843419_0: ldr x0, [x0]; b a");
 	derive(&full, "full");
-	assert_rule(rule_at(&stripped, address_of("e843419_0")), "stripped", PUSHED);
-	assert_rule(rule_at(&full, address_of("e843419_0")), "full", PUSHED);
+	assert_rule(rule_at(&stripped, address_of_label("e843419_0")), "stripped", PUSHED);
+	assert_rule(rule_at(&full, address_of_label("e843419_0")), "full", PUSHED);
 }
 
 static void call_that_does_not_return_ends_its_function(void **state)
@@ -219,9 +212,9 @@ static void signal_trampoline_gives_every_register(void **state)
 	text = output_of(TOOL "gcc -S -o - at.c | awk '/.word/ { print $2 }'");
 	first = (int32_t)strtol(text, NULL, 10);
 	assemble(&subject, "ret; nop; a: mov x8, #139; svc #0");
-	rule = rule_at(&subject, address_of("a") - 1);
+	rule = rule_at(&subject, address_of_label("a") - 1);
 	assert_non_null(rule);
-	assert_ptr_equal(rule, rule_at(&subject, address_of("a") + 4));
+	assert_ptr_equal(rule, rule_at(&subject, address_of_label("a") + 4));
 	assert_int_equal(rule->flags, RULE_SIGNAL);
 	for (int number = 0; number <= 30; number++)
 		assert_int_equal(rule->registers[number].offset, first + 8 * number);

@@ -48,13 +48,6 @@ static void assemble(struct derived *derived, const char *code)
 	derive(derived, "stripped");
 }
 
-static uint64_t address_of(const char *label)
-{
-	AUTO_FREE char *text = output_of("nm full | grep ' %s$'", label);
-
-	return strtoull(text, NULL, 16);
-}
-
 static const struct rule *rule_at(const struct derived *derived, uint64_t address)
 {
 	const struct row *row = row_set_find(&derived->rows, address);
@@ -69,7 +62,7 @@ static void check_rules(const char *code, const char *const *wanted)
 
 	assemble(&derived, code);
 	for (; *wanted; wanted += 2) {
-		const struct rule *rule = rule_at(&derived, address_of(wanted[0]));
+		const struct rule *rule = rule_at(&derived, address_of_label(wanted[0]));
 		char text[256] = "no row";
 
 		if (rule)
@@ -176,7 +169,8 @@ static void callee_with_unwind_data_is_seen_not_to_return(void **state)
 	must(rows_gather(derived.elf, NULL, NULL, &rows));
 	must(rows_add_derived(derived.elf, &rows));
 	assert_int_equal(
-		row_set_rule(&rows, row_set_find(&rows, address_of("g"))->rule)->cfa.offset, 8);
+		row_set_rule(&rows, row_set_find(&rows, address_of_label("g"))->rule)->cfa.offset,
+		8);
 }
 
 static void cold_part_has_the_frame_of_its_function(void **state)
@@ -223,10 +217,10 @@ static void child_of_clone_is_outermost(void **state)
 	assemble(&derived, "xor %eax, %eax; mov $56, %al; syscall; both: test %eax, %eax; jnz "
 			   "parent; xor %ebp, %ebp;"
 			   "pop %rdi; child: call *%r9; hlt; parent: ret");
-	assert_int_equal(rule_at(&derived, address_of("both"))->flags, RULE_NEW_THREAD);
-	assert_int_equal(rule_at(&derived, address_of("child"))->ra.kind, VALUE_UNDEFINED);
-	assert_int_equal(rule_at(&derived, address_of("parent"))->flags, 0);
-	assert_int_equal(rule_at(&derived, address_of("parent"))->cfa.offset, 8);
+	assert_int_equal(rule_at(&derived, address_of_label("both"))->flags, RULE_NEW_THREAD);
+	assert_int_equal(rule_at(&derived, address_of_label("child"))->ra.kind, VALUE_UNDEFINED);
+	assert_int_equal(rule_at(&derived, address_of_label("parent"))->flags, 0);
+	assert_int_equal(rule_at(&derived, address_of_label("parent"))->cfa.offset, 8);
 }
 
 static void signal_trampoline_is_known_by_its_bytes(void **state)
@@ -235,7 +229,7 @@ static void signal_trampoline_is_known_by_its_bytes(void **state)
 
 	(void)state;
 	assemble(&derived, "ret; nop; restore: mov $15, %rax; syscall");
-	for (uint64_t at = address_of("restore") - 1, end = at + 10; at < end; at++) {
+	for (uint64_t at = address_of_label("restore") - 1, end = at + 10; at < end; at++) {
 		const struct rule *rule = rule_at(&derived, at);
 
 		assert_int_equal(rule->flags, RULE_SIGNAL);
@@ -259,7 +253,7 @@ static void functions_are_told_apart_without_symbols(void **state)
 	must(rows_derived_functions(&derived.rows, &functions));
 	assert_int_equal(functions.ranges.count, ARRAY_COUNT(starts));
 	for (size_t i = 0; i < ARRAY_COUNT(starts); i++)
-		assert_int_equal(functions.ranges.items[i].start, address_of(starts[i]));
+		assert_int_equal(functions.ranges.items[i].start, address_of_label(starts[i]));
 }
 
 /* The CFA's height at each instruction of a section, which must have a row. */
@@ -313,9 +307,10 @@ static void covers_the_stubs_of_each_linker(void **state)
 		assert_non_null(elf_find_section(derived.elf, ".plt"));
 		for (size_t j = 0; j < ARRAY_COUNT(sections); j++)
 			check_stubs(&derived, sections[j], links[i]);
-		assert_int_equal(rule_at(&derived, address_of("frame_dummy"))->cfa.offset, 8);
-		assert_int_equal(rule_at(&derived, address_of("__do_global_dtors_aux"))->cfa.offset,
-				 8);
+		assert_int_equal(rule_at(&derived, address_of_label("frame_dummy"))->cfa.offset, 8);
+		assert_int_equal(
+			rule_at(&derived, address_of_label("__do_global_dtors_aux"))->cfa.offset,
+			8);
 	}
 }
 

@@ -64,3 +64,11 @@ static inline int workbench_leave(void **state)
 	SHELL("rm -r %s", (const char *)*state);
 	return chdir("/");
 }
+
+/* In the file `full`, which the test has linked. */
+static inline uint64_t address_of_label(const char *label)
+{
+	AUTO_FREE char *text = output_of("nm full | grep ' %s$'", label);
+
+	return strtoull(text, NULL, 16);
+}
