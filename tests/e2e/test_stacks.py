@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shlex
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,12 +22,17 @@ Build = Callable[[str], Case]
 Recorded = Callable[[str], Recording]
 
 
+def rate_of(name: str) -> int:
+    """A megabyte of stack a millisecond would fill the ring before its reader woke."""
+    return min(HZ, 199) if name == "too_deep" else HZ
+
+
 @pytest.fixture(scope="module")
 def recorded(build_case: Build, tmp_path_factory: pytest.TempPathFactory) -> Recorded:
     """Launches a case, once for all the tests that look at it."""
     record = Recorder(tmp_path_factory.mktemp("stacks"))
     return functools.cache(
-        lambda name: record.launched(build_case(name).command(SECONDS), "-F", HZ))
+        lambda name: record.launched(build_case(name).command(SECONDS), "-F", rate_of(name)))
 
 
 def assert_accounts_for(recording: Recording, cpu_seconds: float, hertz: int = HZ) -> None:
@@ -75,7 +81,7 @@ def up_to_main(recorded: Recorded) -> tuple[str, ...]:
 @pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.c")))
 def test_launched_case(name: str, build_case: Build, recorded: Recorded) -> None:
     build_case(name).judge(recorded(name).stacks)
-    assert_accounts_for(recorded(name), SECONDS)
+    assert_accounts_for(recorded(name), SECONDS, rate_of(name))
 
 
 @pytest.mark.parametrize("name", ["big_frame", "children", "dlopen", "signal_altstack", "threads"])
@@ -122,12 +128,24 @@ def test_deep_stack_has_each_frame_once(recorded: Recorded) -> None:
 
 def test_stack_beyond_the_limit_is_cut_and_counted(recorded: Recorded) -> None:
     recording = recorded("too_deep")
-    stacks = holding(recording, "burn")
+    stacks, outcomes = holding(recording, "burn"), recording.stats["outcomes"]
     assert_share(stacks, 1, lambda s: s.truncated, "are cut")
-    # The first few are deferred, and a megabyte of stack each can be more than the ring holds.
     assert_share(stacks, 0.99, lambda s: s.frames[1] == "descend", "keep the innermost frames")
-    assert recording.stats["outcomes"]["too_deep"] >= 0.99 * total(stacks), recording.stats
+    # Until the reader has woken, samples are deferred, and only four of these fit in the ring.
+    assert outcomes["too_deep"] + outcomes["deferral_limit"] >= total(stacks), outcomes
+    assert outcomes["too_deep"] > outcomes["deferral_limit"], outcomes
     assert "more frames than a sample holds" in recording.stderr
+
+
+def test_innermost_frames_are_kept_when_stacks_outgrow_the_ring(build_case: Build,
+                                                                record: Recorder) -> None:
+    """The command stops the recorder, so that every sample is deferred and none is read."""
+    command = shlex.join(build_case("too_deep").command(0.15))
+    recording = record.launched(["sh", "-c", f"kill -STOP $PPID; {command}; kill -CONT $PPID"],
+                                "-F", 99)
+    assert recording.stats["outcomes"]["deferral_limit"] >= 3, recording.stats
+    assert_share(holding(recording, "burn"), 1, lambda s: s.frames.count("descend") >= 500,
+                 "keep the innermost frames")
 
 
 def test_plt_stub_is_a_frame_with_no_neighbours_name(recorded: Recorded) -> None:

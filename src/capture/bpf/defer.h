@@ -14,7 +14,6 @@ static __always_inline void send_stack(struct scratch *scratch)
 
 	if (is_below(sp, thread_top) || (!scratch->is_main_thread && !is_below(sp, top)))
 		top = thread_top;
-	scratch->pages_left = DEFER_MAX_PAGES;
 	if (scratch->shadow_top)
 		send_pages(scratch, scratch->shadow_top - SHADOW_BYTES, scratch->shadow_top);
 	if (send_go_stacks(scratch))
@@ -29,16 +28,25 @@ static __always_inline void send_stack(struct scratch *scratch)
 	}
 }
 
-static __always_inline bool has_budget(struct scratch *scratch)
+/*
+ * Whole stacks may fill three quarters of the ring, and innermost frames an eighth more. The rest
+ * is kept for finished samples.
+ */
+static __always_inline uint64_t pages_allowed(struct scratch *scratch)
 {
+	uint64_t used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA), pages;
+
 	if (scratch->sample.header.time - scratch->budget_time >=
 	    DEFER_PERIOD_SECONDS * NANOSECONDS) {
 		scratch->budget_time = scratch->sample.header.time;
 		scratch->budget_spent = 0;
 	}
-	/* The last quarter of the ring is kept for finished samples. */
-	return scratch->budget_spent < DEFER_BUDGET &&
-	       bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.ring_size / 4 * 3;
+	if (scratch->budget_spent >= DEFER_BUDGET || used >= config.ring_size / 8 * 7)
+		return 0;
+	if (used >= config.ring_size / 4 * 3)
+		return DEFER_FEW_PAGES;
+	pages = (config.ring_size / 4 * 3 - used) / WALK_WINDOW + DEFER_FEW_PAGES;
+	return pages < DEFER_MAX_PAGES ? pages : DEFER_MAX_PAGES;
 }
 
 /*
@@ -49,12 +57,15 @@ __noinline int defer(struct scratch *scratch)
 {
 	struct position_record *record;
 	int status = OUTCOME_OVER_BUDGET;
+	uint64_t allowed;
 
 	WALK_REQUIRE(scratch);
 	walk_detach(&scratch->walk);
-	if (has_budget(scratch)) {
+	allowed = scratch->pages_left = pages_allowed(scratch);
+	if (allowed) {
 		send_stack(scratch);
-		status = WALK_DEFERRED;
+		if (scratch->pages_left || allowed == DEFER_MAX_PAGES)
+			status = WALK_DEFERRED;
 	}
 	record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
 	if (!record)

@@ -129,6 +129,7 @@ struct note_record {
 
 enum {
 	DEFER_MAX_PAGES = 256,	  /* Copied for one sample. */
+	DEFER_FEW_PAGES = 5,	  /* The same when the ring is nearly full. */
 	DEFER_MAX_SCAN = 4096,	  /* Pages tried, holes included. */
 	DEFER_BLIND_PAGES = 16,	  /* Tried where the top of the stack is unknown. */
 	DEFER_BUDGET = 128 << 20, /* Bytes, for each CPU in each period. */
