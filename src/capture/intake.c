@@ -12,6 +12,9 @@
 struct finishing {
 	struct process_view view;
 	const struct sample *sample;
+	struct last_seen *last_seen;
+	bool is_gone;	 /* The process is, so `last_seen` stands in for its memory. */
+	bool has_failed; /* A read of that memory has. */
 };
 
 static bool find_code(void *context, uint64_t address, struct walk_code *code)
@@ -19,13 +22,6 @@ static bool find_code(void *context, uint64_t address, struct walk_code *code)
 	const struct finishing *finishing = context;
 
 	return runtimes_find_code(&finishing->view, address, code);
-}
-
-static size_t read_code(void *context, uint64_t address, void *into, size_t size)
-{
-	const struct finishing *finishing = context;
-
-	return code_read(&finishing->view, address, into, size);
 }
 
 static const uint64_t *find_layout(void *context, unsigned runtime)
@@ -37,10 +33,27 @@ static const uint64_t *find_layout(void *context, unsigned runtime)
 
 static bool read_live(void *context, uint64_t address, void *into, size_t size)
 {
-	const struct process_view *view = &((const struct finishing *)context)->view;
+	struct finishing *finishing = context;
+	const struct process_view *view = &finishing->view;
+	const struct runtime_process process = { view->process->pid, .task = view->task };
+	bool is_read = finishing->is_gone ? last_seen_recall(finishing->last_seen, process.pid,
+							     view->time, address, into, size)
+					  : last_seen_read(finishing->last_seen, &process, address,
+							   into, size);
 
-	return runtime_read(&(struct runtime_process){ view->process->pid, .task = view->task },
-			    address, into, size);
+	finishing->has_failed |= !is_read;
+	return is_read;
+}
+
+static size_t read_code(void *context, uint64_t address, void *into, size_t size)
+{
+	const struct process_view *view = &((const struct finishing *)context)->view;
+	const struct mapping *mapping = space_find(&view->process->space, address);
+
+	if (!view->process->runtimes || !mapping || !mapping_is_anonymous_code(mapping))
+		return code_read(view, address, into, size);
+	size = MIN(size, mapping->end - address);
+	return read_live(context, address, into, size) ? size : 0;
 }
 
 static const struct stack_piece *piece_at(const struct sample *sample, uint64_t address)
@@ -104,10 +117,22 @@ static struct walk_result walk_on(struct intake *intake, struct finishing *finis
 			   sample->count);
 }
 
+/* A step may take a failed read for an answer, so the walk counts only if it had every page. */
+static struct walk_result walk_after_exit(struct intake *intake, struct finishing *finishing)
+{
+	struct walk_result result;
+
+	finishing->is_gone = true;
+	finishing->has_failed = false;
+	result = walk_on(intake, finishing);
+	finishing->is_gone = false;
+	return finishing->has_failed ? walk_on(intake, finishing) : result;
+}
+
 static struct error *finish_walk(struct intake *intake, const struct process_view *view,
 				 const struct sample *sample, struct walk_result *result)
 {
-	struct finishing finishing = { *view, sample };
+	struct finishing finishing = { *view, sample, .last_seen = &intake->last_seen };
 	uint64_t salt = view->process->salt;
 
 	*result = walk_on(intake, &finishing);
@@ -120,6 +145,9 @@ static struct error *finish_walk(struct intake *intake, const struct process_vie
 		TRY(sideband_recover(&intake->sideband, view->process, sample->tid, sample->time));
 		*result = walk_on(intake, &finishing);
 	}
+	if (result->outcome != OUTCOME_WHOLE && finishing.has_failed &&
+	    !proc_has_memory(view->task) && !proc_has_memory(view->process->pid))
+		*result = walk_after_exit(intake, &finishing);
 	if (result->outcome == OUTCOME_NOT_CAPTURED && sample->status == OUTCOME_OVER_BUDGET)
 		result->outcome = OUTCOME_OVER_BUDGET;
 	/* The PC is no guess, even where nothing is known to be mapped. */

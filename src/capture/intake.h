@@ -4,12 +4,14 @@
 #include "capture/collector.h"
 #include "capture/recorder.h"
 #include "capture/sideband.h"
+#include "runtime/last_seen.h"
 
 struct intake {
 	struct process_table processes;
 	struct sideband sideband;
 	struct collector collector;
 	struct walker *walker;
+	struct last_seen last_seen;
 	struct recorder_stats stats;
 	VECTOR(struct tracer *) tracers;
 	bool is_continuous; /* As in the recorder's options. */

@@ -281,6 +281,7 @@ void recorder_destroy(struct recorder *recorder)
 	process_table_deinit(&recorder->intake.processes);
 	collector_deinit(&recorder->intake.collector);
 	walker_destroy(recorder->intake.walker);
+	last_seen_deinit(&recorder->intake.last_seen);
 	fd_cleanup(&recorder->epoll_fd);
 	fd_cleanup(&recorder->cgroup_fd);
 	free(recorder);

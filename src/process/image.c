@@ -207,7 +207,7 @@ static struct error *cover_unanalysed(const struct image *image, struct row_set 
 }
 
 static struct error *build_table(struct image *image, uint64_t address,
-				 const struct warnings *warnings)
+				 const struct warnings *warnings, struct table *table)
 {
 	AUTO(row_set) rows = { 0 };
 
@@ -223,7 +223,7 @@ static struct error *build_table(struct image *image, uint64_t address,
 	}
 	if (image_has_changed(image))
 		return error_new("%s: was overwritten while in use", image->elf->name);
-	return error_prefix(table_build(&rows, &image->table), "%s", image->elf->name);
+	return error_prefix(table_build(&rows, table), "%s", image->elf->name);
 }
 
 static bool lacks(const struct table *table, uint64_t address)
@@ -233,25 +233,35 @@ static bool lacks(const struct table *table, uint64_t address)
 	return packed_kind(table_search(table, &region, address)) == PACKED_NONE;
 }
 
+static void drop_table(struct image_set *set, struct image *image)
+{
+	set->tables_built--;
+	set->rows_built -= image->table.row_count;
+	if (set->release_table)
+		set->release_table(set->context, image);
+	table_deinit(&image->table);
+}
+
 const struct table *image_table(struct image_set *set, struct image *image, uint64_t address)
 {
 	bool is_rebuilt = image->table.words && !image->derives_rows &&
 			  address != IMAGE_ANY_ADDRESS && lacks(&image->table, address) &&
 			  !image_has_changed(image);
 
-	if (is_rebuilt) {
-		set->tables_built--;
-		set->rows_built -= image->table.row_count;
-		if (set->release_table)
-			set->release_table(set->context, image);
-		table_deinit(&image->table);
-	}
-	if (!image->table.words && !image->table_failed) {
+	if (is_rebuilt || (!image->table.words && !image->table_failed)) {
+		struct table table = { 0 };
 		struct error *error;
 
 		image_set_busy(set, true);
-		error = build_table(image, address, set->warnings);
+		error = build_table(image, address, set->warnings, &table);
 		image_set_busy(set, false);
+		/*
+		 * The old table has served until now. Without it every sample would have waited for
+		 * us, and a JIT frees the code that such a sample's walk needs.
+		 */
+		if (is_rebuilt)
+			drop_table(set, image);
+		image->table = table;
 		image->table_failed = error;
 		set->tables_built += !error;
 		set->rows_built += image->table.row_count;

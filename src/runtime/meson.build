@@ -1,5 +1,6 @@
 sources += files(
   'instances.c',
+  'last_seen.c',
   'memory.c',
   'runtime.c',
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
@@ -12,9 +13,10 @@ import pytest
 
 import conda
 from cases import CASES, CC, Case
-from harness import Recorder, Recording, running, unspool
+from harness import TIMEOUT, UNSPOOL, Recorder, Recording, running, unspool
 from shares import assert_shares_agree
 from stacks import Stack, assert_share, describe, name_of, parse_folded, total
+from test_lifetimes import Session, wait_for
 
 SOURCES = CASES / "runtimes"
 DEBIAN_JDK = Path("/usr/lib/jvm/default-java")
@@ -224,6 +226,31 @@ def test_hottest_methods_agree_with_flight_recorder(jdk: Jdk, record: Recorder,
 def test_without_bpf_java_frames_come_from_the_copied_stack(debian: Jdk, record: Recorder) -> None:
     check(record.launched(debian.kinds("shares", 1), "--engine", "user"),
           "main;shares(;heavy|;medium|;light)?", "Kinds.heavy")
+
+
+def test_the_last_samples_are_walked_when_the_vm_has_gone(debian: Jdk, tmp_path: Path) -> None:
+    def let_burn(ticks: int) -> None:
+        def used() -> int:
+            return int(Path(f"/proc/{java.pid}/stat").read_text().rsplit(")", 1)[1].split()[11])
+
+        goal = used() + ticks
+        wait_for(lambda: used() >= goal, "the VM had run")
+
+    with running(debian.kinds("shares", TIMEOUT, "-Xbatch", "-XX:TieredStopAtLevel=1")) as java:
+        let_burn(30)
+        with running([UNSPOOL, "record", *Recording.options(tmp_path), "--engine", "user",
+                      "-F", 999, "-p", java.pid]) as recorder:
+            session = Session(recorder, java, tmp_path)
+            session.await_idle_recorder()
+            let_burn(40)
+            session.await_idle_recorder()
+            recorder.send_signal(signal.SIGSTOP)
+            let_burn(3)
+            java.kill()
+            java.wait()
+            recorder.send_signal(signal.SIGCONT)
+            assert recorder.wait(TIMEOUT) == 0
+    check(Recording.read(tmp_path), "main;shares(;heavy|;medium|;light)?", "Kinds.heavy")
 
 
 def test_an_unreadable_version_gets_native_frames_and_one_message(record: Recorder,
