@@ -11,7 +11,8 @@ LISTED = re.compile(r"  ([a-z][\w-]*) +(\S.*)")
 CHOICE = re.compile(r"([a-z][\w-]*)  +(\S.*)")
 ALTERNATIVES = re.compile(r"(?:^|: )((?:[a-z][\w-]*, )*(?:[a-z][\w-]*,? or )?[a-z][\w-]*)(?:$|;)")
 # The values of options whose help gives them in prose.
-CHOICES = {"--require": ["linux", "glibc"], "--sframe-version": ["2", "3"]}
+CHOICES = {"--require": ["linux", "glibc"], "--sframe-version": ["2", "3"],
+           "--event": ["cpu-clock", "off-cpu", "wall", "alloc", "page-faults", "cycles"]}
 # What an argument is, by the first word of its placeholder.
 KINDS = {"FILE": "file", "OUT": "file", "PATH": "file", "DIR": "directory", "PID": "pid",
          "DIRECTORY": "directory", "TID": "tid"}
@@ -50,13 +51,13 @@ class Option:
         if "|" in self.argument:
             return self.argument.split("|")
         listed = ALTERNATIVES.search(re.sub(r" \(.*?\)", "", self.text))
-        if listed and self.argument and (" or " in listed[1] or self.argument == "EVENT"):
+        if listed and self.argument and " or " in listed[1]:
             return re.split(r",? or |, ", listed[1])
         return CHOICES.get(self.names[-1], [])
 
     @property
     def kind(self) -> str:
-        if self.names[-1] == "--cgroup" and self.argument == "DIR":
+        if self.names[-1] == "--cgroup":
             return "cgroup"
         return "choice" if self.choices else KINDS.get(re.split(r"\W", self.argument)[0], "text")
 

@@ -85,6 +85,7 @@ def test_completes_every_subcommand_and_option(shell: Terminal) -> None:
     ("report --format=fol", "report --format=folded"),
     ("diff -f sv", "diff -f svg"),
     ("diff a", r"diff a\ profile.pb.gz"),
+    ("record -e off", "record -e off-cpu"),
     ("record --engine u", "record --engine user"),
     ("record -F 99 -- sha256s", "record -F 99 -- sha256sum"),
     ("record -o x sha256s", "record -o x sha256sum"),
