@@ -5,6 +5,8 @@ export PATH := $(PATH):/usr/sbin
 MAKEFLAGS += --no-print-directory
 PREFIX ?= /usr/local
 CROSS = $(if $(filter arm64,$(ARCH)),-arm64)
+quoted = '$(subst ','\'',$1)'
+PLACE = $(call quoted,$(PREFIX)) $(call quoted,$(DESTDIR))
 
 .PHONY: install uninstall static deb test-packages
 .PHONY: all setup demo test bench lint format clean help
@@ -21,10 +23,10 @@ demo: ## Set up, build, and draw a flame graph of sqlite3
 	@scripts/demo
 
 install: ## Build, and install under PREFIX (/usr/local), staged in DESTDIR if that is set
-	@scripts/install '$(PREFIX)' '$(DESTDIR)'
+	@scripts/install $(PLACE)
 
 uninstall: ## Remove what `make install` put there; takes the same PREFIX and DESTDIR
-	@scripts/install --undo '$(PREFIX)' '$(DESTDIR)'
+	@scripts/install --undo $(PLACE)
 
 deb: ## Set up, and build Debian packages in build-deb/
 	@scripts/setup build deb

@@ -1,5 +1,6 @@
+bindir = get_option('prefix') / get_option('bindir')
 configure_file(input: 'unspool-agent.service.in', output: 'unspool-agent.service',
-  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  configuration: {'bindir': bindir.replace('%', '%%').replace(' ', '\\s')},
   install_dir: 'lib/systemd/system')
 
 documents = get_option('datadir') / 'doc/unspool'

@@ -16,6 +16,7 @@ from terminal import terminal_with
 BUILD = UNSPOOL.parent
 BUILD_TIMEOUT = 600
 UNIT = "lib/systemd/system/unspool-agent.service"
+STAGE = "a packager's stage, 1"
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="chroot and mount need root")
 
 
@@ -41,8 +42,8 @@ def prefix() -> str:
 
 @pytest.fixture
 def installed(prefix: str, tmp_path: Path) -> Path:
-    run("make", "install", f"PREFIX={prefix}", f"DESTDIR={tmp_path}/a stage")
-    return tmp_path / f"a stage{prefix}"
+    run("make", "install", f"PREFIX={prefix}", f"DESTDIR={tmp_path}/{STAGE}")
+    return tmp_path / f"{STAGE}{prefix}"
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,7 @@ def test_uninstall_removes_all_that_install_put_there_and_nothing_else(
         "libunspool.so", "libunspool.so.0", "libunspool.pc"}
     assert run(installed / "bin/unspool", "--version") == unspool("--version").stdout
     (installed / "share/doc/unspool/mine").touch()
-    run("make", "uninstall", f"PREFIX={prefix}", f"DESTDIR={tmp_path}/a stage")
+    run("make", "uninstall", f"PREFIX={prefix}", f"DESTDIR={tmp_path}/{STAGE}")
     assert files_in(installed) == {"share/doc/unspool/mine"}
     assert not (installed / "include/unspool").exists()
 
@@ -78,6 +79,15 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(prefix: str, tmp_path: P
     unit.write_text(text.replace(f"{prefix}/bin/unspool", str(UNSPOOL)))
     assert run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit) == ""
     run("systemd-analyze", "security", "--offline=yes", "--threshold=40", unit)
+
+
+def test_the_unit_finds_the_command_under_an_odd_prefix(tmp_path: Path) -> None:
+    prefix = tmp_path / "100% my tools"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "bin/unspool").symlink_to(UNSPOOL)
+    run("meson", "setup", f"--prefix={prefix}", tmp_path / "build")
+    assert run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no",
+               tmp_path / "build/packaging" / Path(UNIT).name) == ""
 
 
 def test_the_debian_packages_are_clean_under_lintian(installed: Path, prefix: str,
