@@ -36,6 +36,7 @@ unit_tests = [
   'space',
   'processes',
   'walk',
+  'v8',
   'table',
 ]
 

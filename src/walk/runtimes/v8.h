@@ -48,7 +48,7 @@ enum v8_owner {
  */
 WALK_FUNCTION int v8_identify(struct walk *walk, uint64_t function)
 {
-	uint64_t field, shared, script, late = 0;
+	uint64_t field, shared, size, script, late = 0;
 	struct v8_state *state;
 
 	WALK_REQUIRE(walk);
@@ -60,7 +60,11 @@ WALK_FUNCTION int v8_identify(struct walk *walk, uint64_t function)
 			return V8_OWNER_UNKNOWN;
 	}
 	shared = walk->code;
-	if (shared % 8 != 1 || !env_read_metadata(walk, shared - 1, walk->note, V8_SHARED_BYTES))
+	/* No further than the last field that is needed: the object may end its mapping. */
+	size = V8(walk)->shared_literal_id + 4U;
+	OPAQUE(size);
+	if (shared % 8 != 1 || size > V8_MOST_SHARED_BYTES ||
+	    !env_read_metadata(walk, shared - 1, walk->note, size))
 		return V8_OWNER_UNKNOWN;
 	if (!(walk_field(walk, V8_SHARED_DATA, 1) & 1))
 		return V8_OWNER_BUILTIN;

@@ -13,7 +13,7 @@ struct v8_layout {
 
 enum {
 	V8_SHARED_DATA = 8, /* A small integer if the function is a built-in. */
-	V8_SHARED_BYTES = 64,
+	V8_MOST_SHARED_BYTES = 64,
 	V8_SCRIPT_ID = 64,
 };
 
