@@ -62,6 +62,8 @@ static void settle_copy(const struct process_view *view, struct mapping *mapping
 			continue;
 		guess.shift = bias + text->address - text->offset;
 		if (holds_text(view, &guess, image->elf, address)) {
+			if (mapping->shift == guess.shift)
+				mapping->serial = mapping->serial_if_copy;
 			mapping->shift = guess.shift;
 			return;
 		}

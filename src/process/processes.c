@@ -117,7 +117,7 @@ static struct error *map_beside(struct process_table *table, struct process *pro
 		process_invalidate(table, process);
 	mapping = process->was_pruned ? space_find(&process->space, report->start) : NULL;
 	if (mapping && !mapping->is_cached)
-		mapping->serial = ++process->space.serial;
+		mapping->serial = mapping->serial_if_copy = ++process->space.serial;
 	return NULL;
 }
 

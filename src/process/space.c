@@ -106,6 +106,11 @@ static void succeed(struct address_space *space, struct mapping *new, const stru
 		new->shift = old->shift;
 		new->anchor = old->anchor ? old->anchor : old->start;
 	}
+	if (old->file && old->file == new->file && old->shift == new->shift)
+		new->serial_if_copy =
+			MAX(new->serial_if_copy, old->anchor ? old->serial_if_copy : old->serial);
+	else if (old->is_cached || old->serial)
+		new->serial_if_copy = new->serial;
 }
 
 struct error *space_map(struct address_space *space, struct file_set *files,

@@ -14,8 +14,9 @@ struct mapping {
 	uint64_t anchor;
 	/* If it took the place of other code: from the space's count, and when. Otherwise 0. */
 	uint64_t serial, replaced_at;
-	bool is_tried;	/* The file has been looked for. */
-	bool is_cached; /* Rules from it may be cached, here or in the kernel. */
+	uint64_t serial_if_copy; /* A copy that lies where its original did has changed no rule. */
+	bool is_tried;		 /* The file has been looked for. */
+	bool is_cached;		 /* Rules from it may be cached, here or in the kernel. */
 	bool is_sampled;
 	bool is_postponed; /* Its file was too new for a sample, which went without. */
 };

@@ -4,8 +4,10 @@
  * why: the hot code is replaced at run time by an anonymous copy at the same address, as huge-page
  * remappers do, so its mapping names no file
  */
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define INNER_PLACE __attribute__((section("hot_text"), aligned(4096)))
 #define OUTER_PLACE INNER_PLACE
@@ -37,7 +39,20 @@ static int remap_hot_text(void)
 
 int main(int argc, char **argv)
 {
-	if (remap_hot_text())
+#ifdef LATE
+	int failed;
+
+	/* The kernel gets the file's rules, and the profiler is held up while the copy begins. */
+	outer(0.3);
+	kill(getppid(), SIGSTOP);
+	failed = remap_hot_text();
+	outer(0.1);
+	kill(getppid(), SIGCONT);
+#else
+	int failed = remap_hot_text();
+#endif
+
+	if (failed)
 		return 1;
 	outer(seconds_asked(argc, argv));
 	return 0;

@@ -58,6 +58,13 @@ def test_text_moved_onto_anonymous_memory(flags: str, mode: str, record: Recorde
     assert_chain(record_in(mode, record, [program]).stacks)
 
 
+def test_text_copied_in_place_keeps_the_walks_under_way(record: Recorder, tmp_path: Path) -> None:
+    program = build(tmp_path / "program", "-DLATE", source="hugepage_text")
+    stacks = record.launched([program, "0.5"], "-F", 999).stacks
+    assert_share([s for s in stacks if s.holds("burn")], 0.99,
+                 lambda s: s.whole and s.holds("main", "outer", "inner", "burn"), "are whole")
+
+
 @build_ids
 @pytest.mark.parametrize("put", ["cp $n program", "cp -p $n program", "cp $n new; mv new program",
                                  "rm -f program; cp $n program"])

@@ -99,6 +99,24 @@ TEST(only_replacing_cached_code_invalidates_rules)
 	assert_int_equal(process->salt, salt);
 }
 
+TEST(a_copy_may_keep_the_serial_only_of_its_own_original)
+{
+	AUTO(process_table) table = { 0 };
+	struct process *process = start(&table);
+
+	map(&table, process, 10, 20, "a", 0);
+	map(&table, process, 20, 30, "b", 0);
+	at_page(process, 10)->is_cached = at_page(process, 20)->is_cached = true;
+	map(&table, process, 10, 12, "-", 0);
+	map(&table, process, 10, 14, "-", 0);
+	assert_mappings(process, "10-14:a?#2 14-20:a#0 20-30:b#0 ");
+	assert_int_equal(at_page(process, 10)->serial_if_copy, 0);
+	/* Walks by b's rules are wrong in a copy of a. */
+	map(&table, process, 10, 22, "-", 0);
+	assert_mappings(process, "10-22:a?#4 22-30:b#0 ");
+	assert_int_equal(at_page(process, 10)->serial_if_copy, 4);
+}
+
 TEST(a_child_has_a_copy_that_outlives_its_parent_s_exec)
 {
 	AUTO(process_table) table = { 0 };
@@ -192,6 +210,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_mapping_splits_trims_and_replaces_others),
 		cmocka_unit_test(only_replacing_cached_code_invalidates_rules),
+		cmocka_unit_test(a_copy_may_keep_the_serial_only_of_its_own_original),
 		cmocka_unit_test(a_child_has_a_copy_that_outlives_its_parent_s_exec),
 		cmocka_unit_test(random_mappings_agree_with_a_page_by_page_model),
 		cmocka_unit_test(a_replaced_file_is_not_taken_for_the_mapped_one),
