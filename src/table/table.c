@@ -177,8 +177,9 @@ struct error *table_build(const struct row_set *rows, struct table *table)
 		return error_no_memory();
 	built.words = memory;
 	TRY(fill(rows, &built, &bytes));
-	if (bytes < built.size)
-		munmap((char *)memory + bytes, built.size - bytes);
+	/* The machine's pages may be larger than a table's, and munmap does not round a start. */
+	if (mremap(memory, built.size, bytes, 0) == MAP_FAILED)
+		return error_no_memory();
 	built.size = bytes;
 	for (uint32_t i = 0, id; i < intern_count(&rows->expressions); i++)
 		TRY(intern_add(&built.expressions, intern_data(&rows->expressions, i),
