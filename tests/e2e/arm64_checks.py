@@ -8,7 +8,7 @@ from pathlib import Path
 from cases import CASES, CC, Case, for_arm64
 from guest_check import Check, LogCheck, Prepare
 from harness import ROOT, Recording
-from stacks import assert_share
+from stacks import assert_share, describe, total
 
 EVENTS = Path(__file__).parent / "verify/events.c"
 # Their subject is x86-64 assembly or machine code.
@@ -73,6 +73,24 @@ def whole_system(directory: Path) -> Check:
     return Check("record -F 49 -a -- sh during.sh", verify)
 
 
+def signal_edges(directory: Path) -> Check:
+    """The kernel swaps the registers one by one, on its way into a handler and back."""
+    case = Case(CASES / "signal_storm.c", directory, arm64=True)
+
+    def verify(recording: Recording) -> None:
+        stacks = [s for s in recording.stacks
+                  if s.holds("do_signal") or s.holds("__arm64_sys_rt_sigreturn")]
+        assert total(stacks) >= 100
+        ends = [(), ("__kernel_rt_sigreturn",), ("__kernel_rt_sigreturn", "on_signal")]
+        wrong = [s for s in stacks if s.user and not (s.whole and any(
+            s.user[-len(end) - 2:] == ("raise", "__pthread_kill_implementation", *end)
+            for end in ends))]
+        assert not wrong, describe(wrong)
+        assert_share(stacks, 0.97, lambda s: s.whole, "are whole")
+
+    return Check(f"record -F 997 -- {shlex.join(case.command(5))}", verify)
+
+
 def waits(directory: Path) -> Check:
     cross_compile(Path(__file__).parent / "arm64/naps.c", directory / "naps")
 
@@ -117,6 +135,7 @@ CASE_CHECKS = {path.stem: of_case(path.stem) for path in sorted(CASES.glob("*.c"
 
 NATIVE_CHECKS: dict[str, Prepare] = {
     "whole_system": whole_system,
+    "signal_edges": signal_edges,
     "waits": waits,
     "allocations": allocations,
     "user_engine": of_case("threads", "--engine user"),

@@ -30,7 +30,8 @@ CHECKS: dict[str, Prepare] = {
 USUAL_CASES = {"big_frame", "deep_recursion", "dlopen", "nested_signals", "no_tables", "plt",
                "uretprobes", "vdso"}
 RARE = (CASE_CHECKS.keys() - USUAL_CASES) | {
-    "verify_threads", "verify_restart", "verify_start", "code_plain", "code_sframe", "code_stepped"}
+    "verify_threads", "verify_restart", "verify_start", "code_plain", "code_sframe", "code_stepped",
+    "signal_edges"}
 
 
 @pytest.fixture(scope="module")

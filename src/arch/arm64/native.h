@@ -89,9 +89,10 @@ static inline uint64_t native_address_mask(void)
 }
 #endif
 
-/* How what the kernel saves on entry begins. It is also ptrace's register set. */
+/* How what the kernel saves on entry begins. ptrace's register set ends with `pstate`. */
 struct native_frame {
-	uint64_t x[31], sp, pc, pstate;
+	uint64_t x[31], sp, pc, pstate, first_x0;
+	int32_t system_call; /* -1 if there is none, or a signal has ended it. */
 };
 
 static ALWAYS_INLINE void native_load_registers(const struct native_frame *frame, uint64_t *into)
@@ -125,6 +126,10 @@ static ALWAYS_INLINE bool native_is_32_bit(const struct native_frame *frame)
 enum {
 	ARM64_SYSTEM_CALL = 8, /* The register that holds its number. */
 	ARM64_RT_SIGRETURN = 139,
+	ARM64_LAST_SIGNAL = 64,
+	/* In a signal frame: the interrupted x30, and the first of the records that follow. */
+	NATIVE_SIGNAL_LINK = 552,
+	NATIVE_SIGNAL_MARK = 592,
 };
 
 /* The number of the system call that a task is in, if it is in one. */
@@ -133,15 +138,29 @@ static ALWAYS_INLINE uint64_t native_system_call(const struct native_frame *fram
 	return frame->x[ARM64_SYSTEM_CALL];
 }
 
+/* Its registers may be the trampoline's, those that the signal interrupted, or some of each. */
 static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *frame)
 {
-	return native_system_call(frame) == ARM64_RT_SIGRETURN;
+	return frame->system_call == ARM64_RT_SIGRETURN;
 }
 
 /* The kernel restores x8 before the stack pointer. */
 static ALWAYS_INLINE bool native_is_as_called(const struct native_frame *frame)
 {
-	return native_is_in_sigreturn(frame);
+	return native_system_call(frame) == ARM64_RT_SIGRETURN;
+}
+
+/* Whether the word at NATIVE_SIGNAL_MARK shows a signal frame. FPSIMD_MAGIC comes first. */
+static ALWAYS_INLINE bool native_marks_signal(const struct native_frame *frame, uint64_t word)
+{
+	(void)frame;
+	return (uint32_t)word == 0x46508001;
+}
+
+/* To start a handler, the kernel sets x0, the stack pointer and the PC, and only later x30. */
+static ALWAYS_INLINE bool native_may_enter_handler(const struct native_frame *frame)
+{
+	return frame->system_call == -1 && frame->x[0] - 1 < ARM64_LAST_SIGNAL;
 }
 
 /*

@@ -148,6 +148,24 @@ static ALWAYS_INLINE bool native_is_as_called(const struct native_frame *frame)
 	return frame->rcx == frame->pc && frame->rax == (uint64_t)-38;
 }
 
+enum {
+	NATIVE_SIGNAL_LINK = 0, /* There is none. */
+	NATIVE_SIGNAL_MARK = -8,
+};
+
+/* In the trampoline, the stack pointer is just above the handler's return address. */
+static ALWAYS_INLINE bool native_marks_signal(const struct native_frame *frame, uint64_t word)
+{
+	return frame->pc - word < 16;
+}
+
+/* Only a link register can lag far behind the PC. */
+static ALWAYS_INLINE bool native_may_enter_handler(const struct native_frame *frame)
+{
+	(void)frame;
+	return false;
+}
+
 /*
  * The call is the signal trampoline's last instruction, so the saved PC lies past its rule. The 8
  * bytes before it are `mov $15` into eax or rax, and `syscall`.

@@ -77,6 +77,34 @@ enum whereabouts {
 	BETWEEN_MODES, /* In the kernel, with the user's registers not all saved. */
 };
 
+static __always_inline bool is_at_signal_frame(struct walk *walk, const struct native_frame *frame)
+{
+	return env_read(walk, frame->sp + (uint64_t)NATIVE_SIGNAL_MARK, &walk->value, 8) &&
+	       native_marks_signal(frame, walk->value);
+}
+
+/* Whether the stack is already a signal handler's, but the link register not yet. */
+static __always_inline bool is_entering_handler(struct walk *walk, const struct native_frame *frame)
+{
+	return native_may_enter_handler(frame) && is_at_signal_frame(walk, frame) &&
+	       env_read(walk, frame->sp + NATIVE_SIGNAL_LINK, &walk->value, 8) &&
+	       walk->value == walk->at.registers[NATIVE_LINK] &&
+	       !(env_read_code(walk, walk->value, &walk->code, 8) &&
+		 native_follows_sigreturn(walk->code));
+}
+
+/* Goes back to what the signal interrupted, whose registers and PC its frame holds in order. */
+static __always_inline bool place_before_signal(struct walk *walk, const struct native_frame *frame)
+{
+	uint64_t saved = frame->sp + NATIVE_SIGNAL_LINK - sizeof(uint64_t) * NATIVE_LINK;
+
+	if (!env_read(walk, saved, walk->at.registers, sizeof walk->at.registers) ||
+	    !env_read(walk, saved + sizeof walk->at.registers, &walk->value, 8))
+		return false;
+	walk->at.frame = frame_address(walk->value) | FRAME_EXACT;
+	return true;
+}
+
 /* False if the registers are partly restored, and so belong to no frame. */
 static __always_inline bool place_in_sigreturn(struct walk *walk, const struct native_frame *frame)
 {
@@ -84,10 +112,8 @@ static __always_inline bool place_in_sigreturn(struct walk *walk, const struct n
 	    !native_follows_sigreturn(walk->code))
 		return true;
 	walk->at.frame--;
-	/* The trampoline's rule needs only the stack pointer, just above the handler's return
-	 * address. */
-	return native_is_as_called(frame) ||
-	       (env_read(walk, frame->sp - 8, &walk->value, 8) && frame->pc - walk->value < 16);
+	/* The trampoline's rule needs only the stack pointer. */
+	return native_is_as_called(frame) || is_at_signal_frame(walk, frame);
 }
 
 static __always_inline uint32_t take_stack(void *context, struct scratch *scratch,
@@ -124,6 +150,9 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 		walk->sources = 0;
 		return OUTCOME_COMPAT;
 	}
+	if (where != IN_USER_CODE && is_entering_handler(walk, frame) &&
+	    !place_before_signal(walk, frame))
+		return OUTCOME_UNREADABLE;
 	undo_uprobes(walk, task, frame, where != IN_USER_CODE);
 	status = salt ? walk_run(walk) : WALK_DEFERRED;
 	if (status != OUTCOME_WHOLE)
