@@ -9,7 +9,7 @@ quoted = '$(subst ','\'',$1)'
 PLACE = $(call quoted,$(PREFIX)) $(call quoted,$(DESTDIR))
 
 .PHONY: install uninstall static deb test-packages
-.PHONY: all setup demo test bench lint format clean help
+.PHONY: all setup demo test fuzz bench lint format clean help
 
 all: ## Build build/unspool
 	@scripts/build build
@@ -39,6 +39,10 @@ static: ## Set up, and build one file to copy: build/unspool-static; also with A
 test: ## Set up and run the tests; a subset with T='unit', T='e2e' or T='NAME...'
 	@scripts/setup build test static deb guest arm64
 	@tests/run $(T)
+
+fuzz: ## Set up, and run each fuzzer for ten minutes; a subset with T='NAME...'
+	@scripts/setup build test
+	@tests/fuzz/run --seconds 600 $(T)
 
 test-packages: ## As root, try each way of installing in a fresh Debian root
 	@scripts/setup packages guest

@@ -40,6 +40,8 @@ unit_tests = [
   'table',
 ]
 
+subdir('fuzz')
+
 if cmocka.found()
   foreach name : unit_tests
     executable(name + '_test', 'unit' / name + '_test.c', build_by_default: false,

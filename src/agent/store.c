@@ -22,8 +22,9 @@ enum {
 
 static void close_directory(struct store *store)
 {
-	AUTO_FD directory = take_fd(&store->directory);
-	AUTO_FD lock = take_fd(&store->lock);
+	fd_cleanup(&store->lock);
+	fd_cleanup(&store->directory);
+	store->lock = store->directory = -1;
 }
 
 static struct error *list(struct store *store)

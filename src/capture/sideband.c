@@ -386,10 +386,12 @@ struct error *sideband_advance(struct sideband *sideband, uint64_t time)
 	       sideband->pending.items[sideband->applied].time <= time) {
 		/* A copy, because to apply it may be to read more. */
 		struct change change = sideband->pending.items[sideband->applied];
-		AUTO_FREE char *text = TAKE(sideband->pending.items[sideband->applied].text);
+		struct error *error;
 
-		sideband->applied++;
-		TRY(apply(sideband, &change));
+		sideband->pending.items[sideband->applied++].text = NULL;
+		error = apply(sideband, &change);
+		free(change.text);
+		TRY(error);
 	}
 	if (!sideband->has_seen_exit || time < sideband->watches_checked_at + WATCH_CHECK_INTERVAL)
 		return NULL;

@@ -228,7 +228,7 @@ struct error *stepper_wait(struct stepper *stepper, struct trace_event *event)
 	pid_t id = stepper->early;
 	int status;
 
-	*event = (struct trace_event){ TRACE_NOTHING };
+	*event = (struct trace_event){ .kind = TRACE_NOTHING };
 	free(TAKE(stepper->dead));
 	if (id) {
 		stepper->early = 0;

@@ -395,7 +395,7 @@ static bool is_finished(const struct session *session)
 static struct error *follow(struct session *session)
 {
 	const struct verify_options *options = session->options;
-	struct trace_event event = { TRACE_NOTHING };
+	struct trace_event event = { .kind = TRACE_NOTHING };
 
 	while (event.kind != TRACE_ALL_GONE) {
 		if (is_finished(session) || (options->stop && *options->stop)) {

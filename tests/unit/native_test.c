@@ -16,7 +16,7 @@ TEST(every_encoding_of_a_call_is_recognised)
 {
 	const uint64_t calls[] = {
 		ENDING_IN("call 1b"),
-		ENDING_IN("bnd call 1b"),
+		ENDING_IN(".byte 0xf2; call 1b"),
 		ENDING_IN("call *%%rax"),
 		ENDING_IN("call *%%r12"),
 		ENDING_IN("notrack call *%%rdx"),

@@ -173,7 +173,7 @@ TEST(a_signed_return_address_marks_its_row_and_the_key_its_function)
 {
 	AUTO(trip) trip = { .rows.arch = &arch_arm64 };
 
-	start(&trip, 0x1000, 8, (struct rule){ .cfa = { CFA_SUM, SP } });
+	start(&trip, 0x1000, 8, (struct rule){ .cfa = { .kind = CFA_SUM, .base = SP } });
 	then(&trip, 8,
 	     (struct rule){ { CFA_SUM, SP, .offset = 32 },
 			    slot(-24),
@@ -213,10 +213,11 @@ TEST(a_function_is_split_around_what_cannot_be_expressed)
 		{ { plain.cfa, slot(-8), .flags = RULE_NEW_THREAD }, SFRAME_OMIT_NEW_THREAD },
 		{ { plain.cfa, .ra.kind = VALUE_UNKNOWN }, SFRAME_OMIT_RETURN_ADDRESS },
 		{ { plain.cfa, .ra.kind = VALUE_SAME }, SFRAME_OMIT_RETURN_ADDRESS },
-		{ { plain.cfa, .ra = { VALUE_SUM, RULE_BASE_CFA } }, SFRAME_OMIT_RETURN_ADDRESS },
+		{ { plain.cfa, .ra = { .kind = VALUE_SUM, .base = RULE_BASE_CFA } },
+		  SFRAME_OMIT_RETURN_ADDRESS },
 		{ { plain.cfa, slot(-8), .registers[RBP].kind = VALUE_UNDEFINED },
 		  SFRAME_OMIT_FRAME_POINTER },
-		{ { plain.cfa, slot(-8), .registers[RSP] = { VALUE_SUM, R10 } },
+		{ { plain.cfa, slot(-8), .registers[RSP] = { .kind = VALUE_SUM, .base = R10 } },
 		  SFRAME_OMIT_STACK_POINTER },
 	};
 

@@ -167,13 +167,13 @@ static bool is_fatal(struct survey *survey, const struct instruction *transfer)
 /* For a function that has unwind data, which tells where it ends. */
 static bool has_no_way_out(struct survey *survey, uint64_t start)
 {
-	const struct row *row = row_set_find(survey->known, start),
-			 *last = survey->known->rows.items + survey->known->rows.count;
+	const struct row *row = row_set_find(survey->known, start), *last;
 	struct instruction instruction = { .flow = FLOW_NEXT };
 	uint64_t end = start;
 
 	if (!row || row->start != start || !row->starts_function)
 		return false;
+	last = survey->known->rows.items + survey->known->rows.count;
 	do
 		end = row_end(row++);
 	while (row < last && row->start == end && !row->starts_function &&

@@ -249,7 +249,8 @@ static bool propagate(const struct go_frame *frame, struct steps *steps)
 
 static struct rule rule_with(enum value_kind return_address)
 {
-	return (struct rule){ .cfa = { CFA_SUM, GO_ARM64_SP }, .ra.kind = (uint8_t)return_address };
+	return (struct rule){ .cfa = { .kind = CFA_SUM, .base = GO_ARM64_SP },
+			      .ra.kind = (uint8_t)return_address };
 }
 
 /* gogo is on its way into the goroutine whose state it has. */

@@ -134,12 +134,12 @@ static double unit_of(const struct frame_table *table)
 			profile_values(profile, sample)[counts - profile->value_types.items];
 		double weight = (double)sample_weight(table, sample);
 
-		if (!count && !weight)
+		if (!count && weight == 0)
 			continue;
-		if (count <= 0 || !weight ||
-		    (unit && fabs(weight / (double)count / unit - 1) > 1e-3))
+		if (count <= 0 || weight == 0 ||
+		    (unit != 0 && fabs(weight / (double)count / unit - 1) > 1e-3))
 			return 0;
-		unit = unit ? unit : weight / (double)count;
+		unit = unit != 0 ? unit : weight / (double)count;
 		factor = common_factor(factor, count);
 	}
 	return !profile->period && factor >= SMALLEST_PERIOD ? unit * (double)factor : unit;
@@ -278,7 +278,7 @@ static struct error *mark_changes(struct diff *diff)
 	for (int side = BEFORE; side <= AFTER; side++) {
 		double unit = diff->noise.units[side] = unit_of(&diff->tables[side]);
 
-		if (!unit)
+		if (unit == 0)
 			return NULL;
 		diff->noise.samples[side] = (double)diff->nodes[0].weights[side] / unit;
 	}

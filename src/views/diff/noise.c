@@ -29,7 +29,7 @@ static double tail_beyond(struct split split, double count)
 
 	while (term > NEGLIGIBLE && tail < OVERWHELMING) {
 		term *= split.odds * (split.sum - count) / (count + 1);
-		if (split.mine)
+		if (split.mine != 0)
 			term *= (split.mine - count) / (split.theirs - (split.sum - count) + 1);
 		tail += term;
 		count++;
@@ -58,7 +58,7 @@ double noise_p_value(const struct noise_model *model, double before, double afte
 	if (model->by_share) {
 		split.mine = MAX(after, round(model->samples[1] * scale));
 		split.theirs = MAX(before, round(model->samples[0] * scale));
-		if (!split.mine || !split.theirs)
+		if (split.mine == 0 || split.theirs == 0)
 			return 1;
 	}
 	rise = chance_of_at_least(split, after, model->tolerance);
