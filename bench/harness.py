@@ -1,6 +1,7 @@
 """Builds and runs the programs that the measures compare."""
 
 import json
+import resource
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -49,6 +50,17 @@ def milliseconds(command: Command) -> float:
     return (time.perf_counter() - start) * 1000
 
 
+def cpu_milliseconds(command: Command) -> float:
+    """User and system time, of the command and of all that it waits for."""
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return (usage.ru_utime + usage.ru_stime) * 1000
+
+    start = spent()
+    run(command, stdout=subprocess.DEVNULL)
+    return spent() - start
+
+
 def counters(text: str) -> Counters:
     return {key: value for key, value in json.loads(text).items() if isinstance(value, int)}
 
@@ -74,10 +86,10 @@ class Bench:
         path.unlink(missing_ok=True)
         return path
 
-    def perf_record(self, *options: str | int) -> Command:
+    def perf_record(self, *options: str | int, call_graph: str = "dwarf") -> Command:
         """Writes perf.data. -N spares perf the copying of binaries into its cache."""
         return [*FIXED_ADDRESSES, "perf", "record", "-N", "-e", "cpu-clock", "--call-graph",
-                "dwarf", "-o", self.fresh("perf.data"), *options]
+                call_graph, "-o", self.fresh("perf.data"), *options]
 
     def unspool_record(self, *options: str | int | Path) -> Command:
         """Writes unspool.pb.gz."""

@@ -6,13 +6,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from comparison import Comparison
 from harness import ROOT, Bench, CannotMeasure, built
 from measures.sample_cost import bpf_statistics
+from memory import descriptors_of, memory_of, number
 
 PROGRAMS = ROOT / "bench/programs/fleet"
 WORKLOADS = (
@@ -24,7 +25,6 @@ WORKLOADS = (
     "sed s/a/b/ /etc/services | gzip | sha256sum; done",
 )
 CPU_BUDGET_PERCENT, MEMORY_BUDGET_MIB = 0.2, 64
-MIB = 1 << 20
 
 
 @contextmanager
@@ -46,10 +46,6 @@ def own_cgroup() -> Iterator[Path]:
         group.rmdir()
 
 
-def number(pattern: str, text: str) -> float:
-    return sum(map(float, re.findall(pattern, text, re.M)))
-
-
 @dataclass(frozen=True)
 class Reading:
     """Times are in seconds since the start, and sizes in MiB."""
@@ -62,31 +58,13 @@ class Reading:
 
 
 def read(pid: int, group: Path) -> Reading:
-    """Memory is all that is resident, and the BPF maps. Those that are mapped count once."""
-    programs, maps = {}, {}
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with suppress(FileNotFoundError):
-            text = path.read_text()
-            programs[number(r"^prog_id:\s+(\d+)", text)] = number(r"^run_time_ns:\s+(\d+)", text)
-            if "map_type:" in text:
-                maps[number(r"^map_id:\s+(\d+)", text)] = (
-                    number(r"^memlock:\s+(\d+)", text), number(r"^map_type:\s+(\d+)", text))
-    # Tables are mapped and have no descriptor. The ring has one, and is mapped twice over.
-    resident = ring = 0.0
-    for area in re.split(r"^(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text(), flags=re.M):
-        size = 1024 * number(r"^Rss:\s+(\d+)", area)
-        if "bpf-map" not in area:
-            resident += size
-        elif " r--s " in area:
-            ring += size
-        else:
-            resident += 1024 * number(r"^Size:\s+(\d+)", area)
-    in_maps = sum(size for size, _ in maps.values())
-    high_water = 1024 * number(r"^VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    programs = {number(r"^prog_id:\s+(\d+)", text): number(r"^run_time_ns:\s+(\d+)", text)
+                for text in descriptors_of(pid)}
+    memory = memory_of(pid)
     process_clock = (~pid << 3) | 2
     return Reading(number(r"^usage_usec (\d+)", (group / "cpu.stat").read_text()) / 1e6,
-                   time.clock_gettime(process_clock), sum(programs.values()) / 1e9,
-                   (resident + in_maps) / MIB, (high_water - ring + in_maps) / MIB)
+                   time.clock_gettime(process_clock), sum(programs.values()) / 1e9, memory.now,
+                   memory.peak)
 
 
 def watch(bench: Bench, metrics: Path, interval: float) -> list[Reading]:

@@ -1,15 +1,14 @@
 """What a recording holds as processes come and go, and whether it accounts for their CPU time."""
 
-import re
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from comparison import Comparison
 from harness import Bench, CannotMeasure, Command, Counters, built, counters
+from memory import descriptors_of, memory_of
 
 PROCESSES, THREADS, ROUNDS = 20_000, 2_000, 10
 DEFAULT_HERTZ = 499
@@ -19,7 +18,7 @@ SETTLING_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Holdings:
-    megabytes: float
+    mebibytes: float
     descriptors: int
 
 
@@ -32,14 +31,7 @@ class Run:
 
 
 def holdings_of(pid: int) -> Holdings:
-    """Resident memory, and that of BPF maps. Pages of maps that are also mapped count twice."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    size = 1024 * int(re.findall(r"VmRSS:\s+(\d+)", status)[0])
-    descriptors = list(Path(f"/proc/{pid}/fdinfo").iterdir())
-    for path in descriptors:
-        with suppress(FileNotFoundError):
-            size += sum(map(int, re.findall(r"memlock:\s+(\d+)", path.read_text())))
-    return Holdings(size / 1e6, len(descriptors))
+    return Holdings(memory_of(pid).now, len(descriptors_of(pid)))
 
 
 def record(bench: Bench, processes: int, threads: int, rounds: int, attach: bool = False,
@@ -82,8 +74,8 @@ def flatness(what: str, runs: list[Run]) -> Iterator[Comparison]:
     lost = sum(run.stats["lost"] + run.stats["lost_records"] for run in runs)
     peer = f"the same after 1 round of {ROUNDS}"
     whole = sum(run.stats["whole"] for run in runs) / sum(run.stats["samples"] for run in runs)
-    yield Comparison(f"Memory after {what}", "MB", [run.last.megabytes for run in runs], peer,
-                     [run.first.megabytes for run in runs], target=1.25,
+    yield Comparison(f"Memory after {what}", "MiB", [run.last.mebibytes for run in runs], peer,
+                     [run.first.mebibytes for run in runs], target=1.25,
                      note=f"{lost} samples and records lost, {whole:.1%} of stacks whole",
                      unmet_condition=f"{lost} lost" if lost else "")
     yield Comparison(f"Descriptors after {what}", "", [run.last.descriptors for run in runs], peer,
