@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/inode.h"
 #include "base/numbers.h"
 #include "base/output.h"
 #include "profile/pprof.h"
@@ -107,7 +108,7 @@ static bool is_still_ours(const struct store *store)
 
 	return !fstat(store->lock, &held) &&
 	       !fstatat(directory, LOCK_NAME, &there, AT_SYMLINK_NOFOLLOW) &&
-	       held.st_dev == there.st_dev && held.st_ino == there.st_ino;
+	       same_inode(&held, &there);
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "attach/convert.h"
 #include "attach/pool.h"
 #include "attach/replacement.h"
+#include "base/inode.h"
 #include "elf/tree.h"
 
 struct run {
@@ -130,11 +131,6 @@ static void work(void *context, void *item)
 	close(take_fd(&job->elf->fd));
 }
 
-static bool is_same_file(const struct stat *one, const struct stat *other)
-{
-	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
 static void forget_links(struct run *run, struct replacement *earlier)
 {
 	replacement_deinit(earlier);
@@ -211,7 +207,7 @@ static struct error *visit(void *context, const struct tree_file *file)
 		return error_no_memory();
 	TRY(job_init(job, file));
 	VECTOR_EACH(earlier, &run->linked)
-		if (is_same_file(&earlier->original, &file->status))
+		if (same_inode(&earlier->original, &file->status))
 			return relink(run, earlier, job, file->elf->name);
 	pool_add(&run->pool, TAKE(job));
 	if (file->status.st_nlink > 1)

@@ -11,6 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/hash.h"
+#include "base/inode.h"
 
 static struct error *cannot_replace(int code)
 {
@@ -128,8 +129,8 @@ static struct error *check_unchanged(const struct stat *was, int directory, cons
 
 	if (fstatat(directory, name, &now, AT_SYMLINK_NOFOLLOW))
 		return cannot_replace(errno);
-	if (now.st_dev != was->st_dev || now.st_ino != was->st_ino || now.st_size != was->st_size ||
-	    now.st_mode != was->st_mode || now.st_uid != was->st_uid || now.st_gid != was->st_gid ||
+	if (!same_inode(&now, was) || now.st_size != was->st_size || now.st_mode != was->st_mode ||
+	    now.st_uid != was->st_uid || now.st_gid != was->st_gid ||
 	    now.st_mtim.tv_sec != was->st_mtim.tv_sec ||
 	    now.st_mtim.tv_nsec != was->st_mtim.tv_nsec)
 		return error_new("it changed while it was being converted");

@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/inode.h"
 
 static struct error *cannot_write(const struct output *output, int code)
 {
@@ -57,11 +58,6 @@ static struct error *adopt(struct output *output, int fd)
 		return cannot_write(output, errno == EINVAL ? EBADF : errno);
 	take_fd(&owned);
 	return NULL;
-}
-
-static bool same_inode(const struct stat *one, const struct stat *other)
-{
-	return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
 /* The links in /dev are the system's, under whatever spelling: they must not be replaced. */

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/hash.h"
+#include "base/inode.h"
 #include "base/numbers.h"
 #include "base/open.h"
 #include "process/identity.h"
@@ -85,8 +86,7 @@ static struct error *adopt(struct jit_file *file, int fd, const char *path,
 
 	if (fstat(fd, &status))
 		return error_errno(errno, "cannot be examined");
-	if (file->fd >= 0 && !fstat(file->fd, &held) && held.st_dev == status.st_dev &&
-	    held.st_ino == status.st_ino)
+	if (file->fd >= 0 && !fstat(file->fd, &held) && same_inode(&held, &status))
 		return NULL;
 	/* It was left by an earlier process with this id. */
 	if (written_by(&status) < owner->started_at)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/inode.h"
 #include "base/open.h"
 #include "capture/foresee.h"
 #include "capture/kernel/objects.h"
@@ -73,7 +74,7 @@ static bool leads_to(int root_fd, const char *path, const struct elf_file *elf)
 	if (path)
 		error_destroy(open_path(root_fd, path, &fd));
 	return fd >= 0 && !fstat(fd, &found) && !fstat(elf->fd, &wanted) &&
-	       found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino;
+	       same_inode(&found, &wanted);
 }
 
 static bool has_library_name(const struct elf_file *elf, const char *wanted)

@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 
 #include "base/hash.h"
+#include "base/inode.h"
 #include "base/numbers.h"
 #include "base/open.h"
 #include "base/plural.h"
@@ -62,15 +63,14 @@ static bool is_on_overlay(int fd)
  * A uprobe belongs to the inode beneath an overlay, which containers share. Two sets of probes on
  * it would count each call twice. An overlay may use the high bits of an inode's number.
  */
-static bool is_same_inode(const struct probed_file *file, int fd, const struct stat *status)
+static bool is_same_file(const struct probed_file *file, int fd, const struct stat *status)
 {
 	struct stat known;
 
 	if ((uint32_t)file->status.st_ino != (uint32_t)status->st_ino ||
 	    fstat(file->elf->fd, &known) || hash_of_version(&known) != hash_of_version(status))
 		return false;
-	return (known.st_dev == status->st_dev && known.st_ino == status->st_ino) ||
-	       is_on_overlay(fd) || is_on_overlay(file->elf->fd);
+	return same_inode(&known, status) || is_on_overlay(fd) || is_on_overlay(file->elf->fd);
 }
 
 static int by_kind(const struct uprobe_site *a, const struct uprobe_site *b)
@@ -150,7 +150,7 @@ static struct error *enter(struct probed_files *files, int taken_fd, const char 
 	if (map_find(&files->without_sites, key))
 		return NULL;
 	VECTOR_EACH(known, &files->all) {
-		if (is_same_inode(*known, fd, &file->status) && !probed_file_is_stale(*known)) {
+		if (is_same_file(*known, fd, &file->status) && !probed_file_is_stale(*known)) {
 			*result = *known;
 			return NULL;
 		}

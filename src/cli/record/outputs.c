@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/inode.h"
 #include "cli/record/stats.h"
 
 /* Pipes, sockets and redirections: where the command's own output would spoil ours. */
@@ -10,8 +11,7 @@ static bool shares_stdout(const struct output *file)
 	struct stat ours, standard;
 
 	return fstat(fileno(file->stream), &ours) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
-	       ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino &&
-	       !S_ISCHR(ours.st_mode);
+	       same_inode(&ours, &standard) && !S_ISCHR(ours.st_mode);
 }
 
 static struct error *choose_format(struct record_output *output, const char *path)

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/inode.h"
 #include "base/output.h"
 #include "base/plural.h"
 #include "cli/cli.h"
@@ -157,8 +158,7 @@ static bool is_file_at(const struct elf_file *elf, const char *path)
 {
 	struct stat own, other;
 
-	return !fstat(elf->fd, &own) && !stat(path, &other) && own.st_dev == other.st_dev &&
-	       own.st_ino == other.st_ino;
+	return !fstat(elf->fd, &own) && !stat(path, &other) && same_inode(&own, &other);
 }
 
 static struct error *generate(const struct generate_options *options)
