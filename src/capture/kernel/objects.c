@@ -51,16 +51,13 @@ struct error *object_open(const struct sampler *sampler, object_bytes bytes, uin
 {
 	/* The maps that hold variables are named after the object. */
 	struct bpf_object_open_opts options = { .sz = sizeof options, .object_name = "sampler" };
-	libbpf_print_fn_t print = programs_silence_libbpf();
+	SILENCE_LIBBPF();
 	size_t size;
 	const void *image = bytes(&size);
-	int code;
 
 	*object = bpf_object__open_mem(image, size, &options);
-	code = errno;
-	libbpf_set_print(print);
 	if (!*object)
-		return programs_load_failure(code);
+		return programs_load_failure(errno);
 	TRY(share_maps(*object, sampler->obj));
 	return object_set_section(*object, ROLE_SECTION, &(struct role){ tracer },
 				  sizeof(struct role));
@@ -68,9 +65,8 @@ struct error *object_open(const struct sampler *sampler, object_bytes bytes, uin
 
 struct error *object_load(struct bpf_object *object)
 {
-	libbpf_print_fn_t print = programs_silence_libbpf();
+	SILENCE_LIBBPF();
 	int code = -bpf_object__load(object);
 
-	libbpf_set_print(print);
 	return code ? programs_load_failure(code) : NULL;
 }

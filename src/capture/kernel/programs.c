@@ -115,12 +115,11 @@ libbpf_print_fn_t programs_silence_libbpf(void)
 
 struct error *programs_load(const struct engine_setting *setting, struct sampler **programs)
 {
-	libbpf_print_fn_t print = programs_silence_libbpf();
+	SILENCE_LIBBPF();
 	struct error *error;
 
 	*programs = sampler__open();
 	error = *programs ? load(*programs, setting) : programs_load_failure(errno);
-	libbpf_set_print(print);
 	if (error)
 		sampler__destroy(TAKE(*programs));
 	return error;

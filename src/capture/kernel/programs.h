@@ -17,7 +17,16 @@ MUST_CHECK struct error *programs_load(const struct engine_setting *setting,
 ERROR_MAKER struct error *programs_load_failure(int code);
 
 /*
- * libbpf prints its own account of a failure, the verifier's log included. This stops that unless
- * UNSPOOL_DEBUG is set, and gives what to pass to libbpf_set_print() afterwards.
+ * libbpf prints its own account of a failure, the verifier's log included. This stops that to the
+ * end of the scope, unless UNSPOOL_DEBUG is set. The printer is global, and may be a host's.
  */
+#define SILENCE_LIBBPF()                                                                       \
+	__attribute__((cleanup(programs_restore_libbpf), unused)) libbpf_print_fn_t printer_ = \
+		programs_silence_libbpf()
+
 libbpf_print_fn_t programs_silence_libbpf(void);
+
+static inline void programs_restore_libbpf(const libbpf_print_fn_t *printer)
+{
+	libbpf_set_print(*printer);
+}

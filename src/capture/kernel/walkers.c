@@ -50,10 +50,9 @@ static struct bpf_program *program_of(const struct bpf_object *object)
 
 static struct error *aim(struct bpf_program *program, const char *target)
 {
-	libbpf_print_fn_t print = programs_silence_libbpf();
+	SILENCE_LIBBPF();
 	int code = -bpf_program__set_attach_target(program, 0, target);
 
-	libbpf_set_print(print);
 	return code ? error_errno(code, "cannot find %s in the kernel", target) : NULL;
 }
 
@@ -102,7 +101,7 @@ void kernel_walkers_add_runtimes(struct kernel_walkers *walkers, unsigned wanted
 /* The name that libbpf would take for a program's place of attachment. */
 static struct error *find_target(const struct bpf_prog_info *program, char *target)
 {
-	libbpf_print_fn_t print = programs_silence_libbpf();
+	SILENCE_LIBBPF();
 	struct btf *kernel = btf__load_vmlinux_btf();
 	const struct btf_type *type =
 		kernel ? btf__type_by_id(kernel, program->attach_btf_id) : NULL;
@@ -112,11 +111,13 @@ static struct error *find_target(const struct bpf_prog_info *program, char *targ
 		name += strlen(TRACEPOINT_TYPE_PREFIX);
 	snprintf(target, LONGEST_SYMBOL, "%s", name);
 	btf__free(kernel);
-	libbpf_set_print(print);
 	return *target ? NULL : error_new("cannot tell what %s is attached to", program->name);
 }
 
-/* The section's name is at hand, but a loader may have aimed the program elsewhere. */
+/*
+ * The target in the section's name is tried first: it costs no second reading of the kernel's BTF,
+ * and may be in a module. It is wrong only if a loader has aimed the program elsewhere.
+ */
 static struct error *load_entry(const struct kernel_walkers *walkers, struct kernel_walker *walker,
 				const struct bpf_prog_info *caller)
 {
