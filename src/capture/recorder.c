@@ -188,12 +188,10 @@ static struct error *add_events(struct recorder *recorder)
 static void economise(struct recorder *recorder)
 {
 	struct intake *intake = &recorder->intake;
-	struct recorder_stats stats = { 0 };
 
-	recorder->engine->methods->add_stats(recorder->engine, &stats);
 	intake->is_continuous = true;
 	/* The user engine looks at mappings before it hands a sample in. */
-	intake->sideband.postpones = stats.engine == ENGINE_BPF;
+	intake->sideband.postpones = recorder->engine->methods->kind == ENGINE_BPF;
 	intake->processes.files.hold_time = CONTINUOUS_FILE_HOLD;
 	intake->processes.files.images.extra_linger = CONTINUOUS_LINGER;
 	/* Sooner or later a sample falls in a gap, and the whole table would be built twice. */
@@ -212,8 +210,7 @@ static struct error *set_up(struct recorder *recorder)
 	TRY(check_cpus(options));
 	if (options->target == TARGET_CGROUP)
 		TRY(cgroup_open(options->cgroup, &recorder->cgroup_fd));
-	/* A program that has a tracer of its own also has its own mind about limits. */
-	if (!options->events.has_own_tracer)
+	if (!options->is_embedded)
 		raise_descriptor_limit();
 	intake->processes.forget_runtimes = runtimes_forget_process;
 	intake->processes.forget_space = forget_space;
@@ -231,7 +228,7 @@ static struct error *set_up(struct recorder *recorder)
 	TRY(collector_init(&intake->collector, options->warnings));
 	intake->collector.locations.symbols_only =
 		options->symbols_only ||
-		(options->is_live && !options->is_continuous && !options->events.has_own_tracer);
+		(options->is_live && !options->is_continuous && !options->is_embedded);
 	intake->collector.locations.is_live = options->is_live;
 	TRY(explain_for_cgroup(recorder, engine_choose(&setting, &recorder->engine)));
 	if (options->is_continuous)
@@ -335,9 +332,9 @@ static struct error *prepare_command(struct recorder *recorder, uint64_t now)
  */
 static void take_priority(struct recorder *recorder)
 {
-	recorder->has_priority =
-		recorder->engine->setting.has_tracers && !recorder->options.events.has_own_tracer &&
-		!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, TRACING_NICENESS);
+	recorder->has_priority = recorder->engine->setting.has_tracers &&
+				 !recorder->options.is_embedded && !getpriority(PRIO_PROCESS, 0) &&
+				 !setpriority(PRIO_PROCESS, 0, TRACING_NICENESS);
 }
 
 struct error *recorder_start(struct recorder *recorder)
@@ -414,6 +411,7 @@ void recorder_read_stats(struct recorder *recorder, struct recorder_stats *stats
 	const struct intake *intake = &recorder->intake;
 
 	*stats = intake->stats;
+	stats->engine = recorder->engine->methods->kind;
 	stats->lost_records = intake->sideband.lost_records;
 	stats->throttled = intake->sideband.throttles;
 	stats->tables = intake->processes.files.images.tables_built;

@@ -53,8 +53,11 @@ struct recorder_options {
 	const uint32_t *cpus; /* Those to sample, or NULL for all. */
 	size_t cpu_count;
 	bool with_idle;
-	bool is_live; /* recorder_profile() will be called again and again; it gives only symbols.
-		       */
+	/* recorder_profile() will be called again and again; it gives only symbols. */
+	bool is_live;
+	/* In another's program, whose limits and priority are left alone. `symbols_only` is heeded.
+	 */
+	bool is_embedded;
 	/*
 	 * With `is_live`, and only for the CPU clock: it runs for weeks, so it trades delay for CPU
 	 * time. `symbols_only` is heeded.

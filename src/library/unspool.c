@@ -141,6 +141,7 @@ static struct error *set_up(struct unspool *unspool)
 		.no_children = options->flags & UNSPOOL_NO_CHILDREN,
 		.cgroup = options->cgroup,
 		.is_live = true,
+		.is_embedded = true,
 		.engine = ENGINE_BPF,
 		.frequency = 1, /* There is no clock. */
 		.max_memory = options->table_bytes,

@@ -223,7 +223,6 @@ static void add_stats(struct engine *engine, struct recorder_stats *stats)
 	uint32_t size = sizeof program;
 
 	bpf_obj_get_info_by_fd(bpf_program__fd(kernel->programs->progs.on_sample), &program, &size);
-	stats->engine = ENGINE_BPF;
 	stats->lost += kernel->programs->bss->counters.lost;
 	stats->lost_records += kernel->programs->bss->counters.unfollowed;
 	stats->table_bytes = kernel->spaces.tables.most_bytes;
@@ -251,6 +250,7 @@ static void destroy(struct engine *engine)
 }
 
 static const struct engine_methods methods = {
+	.kind = ENGINE_BPF,
 	.follow = follow,
 	.start = start,
 	.stop = stop,

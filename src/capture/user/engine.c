@@ -250,7 +250,6 @@ static void add_stats(struct engine *engine, struct recorder_stats *stats)
 	uint64_t lost = MAX(user->lost, user->totals.lost);
 	uint64_t sampled = (user->taken + lost) * engine->setting.period;
 
-	stats->engine = ENGINE_USER;
 	stats->walked_in_kernel = 0; /* The intake counts those with no user stack as such. */
 	stats->lost += lost;
 	stats->throttled += user->throttled;
@@ -272,7 +271,8 @@ static void destroy(struct engine *engine)
 	free(user);
 }
 
-static const struct engine_methods methods = { .follow = follow,
+static const struct engine_methods methods = { .kind = ENGINE_USER,
+					       .follow = follow,
 					       .start = start,
 					       .stop = stop,
 					       .drain = drain,
