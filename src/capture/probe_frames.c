@@ -73,14 +73,6 @@ static struct error *remove_from(struct profile *profile, uint32_t *stack)
 	return NULL;
 }
 
-static struct error *keep_as_it_is(void *context, struct profile_sample *sample, bool *keep)
-{
-	(void)context;
-	(void)sample;
-	*keep = true;
-	return NULL;
-}
-
 struct error *probe_frames_remove(struct collector *collector)
 {
 	struct profile *profile = collector->profile;
@@ -89,5 +81,5 @@ struct error *probe_frames_remove(struct collector *collector)
 	VECTOR_EACH(sample, &profile->samples)
 		if (!(collector->tick[0] && profile_values(profile, sample)[0]))
 			TRY(remove_from(profile, &sample->stack));
-	return profile_rewrite_samples(profile, keep_as_it_is, NULL);
+	return profile_rewrite_samples(profile, NULL, NULL);
 }

@@ -1,5 +1,4 @@
-/* A stack that a probe took in the kernel ends in the probe's own machinery, which is of no
- * interest. */
+/* A stack that a probe took in the kernel ends in the probe's own frames, of no interest. */
 #pragma once
 
 #include "capture/collector.h"

@@ -310,7 +310,8 @@ struct error *profile_rewrite_samples(struct profile *profile,
 	for (size_t i = 0; i < count; i++) {
 		bool keep = true;
 
-		TRY(rewrite(context, &samples[i], &keep));
+		if (rewrite)
+			TRY(rewrite(context, &samples[i], &keep));
 		if (keep)
 			TRY(profile_add_sample(profile, samples[i].stack, samples[i].labels,
 					       values + i * profile->value_types.count));

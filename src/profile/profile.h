@@ -158,7 +158,7 @@ MUST_CHECK struct error *profile_add_sample(struct profile *profile, uint32_t st
 
 /*
  * Lets `rewrite` give each sample another stack or other labels, or drop it. Samples that become
- * equal are summed. After a failure, some are missing.
+ * equal are summed, which is all that happens if it is NULL. After a failure, some are missing.
  */
 MUST_CHECK struct error *profile_rewrite_samples(
 	struct profile *profile,
