@@ -11,8 +11,7 @@
 /* Besides EXIT_SUCCESS and EXIT_FAILURE. */
 enum {
 	EXIT_USAGE = 2,
-	/* Subcommands that pass on a command's status keep their own failures apart, as env does.
-	 */
+	/* Subcommands that pass on a command's status keep their own apart, as env does. */
 	EXIT_OWN_FAILURE = 125,
 };
 

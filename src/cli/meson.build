@@ -28,8 +28,9 @@ cli_sources += files(
   'sframe/attach.c',
   'sframe/check.c',
   'sframe/dump.c',
+  'sframe/generate.c',
   'sframe/listing_json.c',
   'sframe/listing_text.c',
+  'sframe/making.c',
   'sframe/verdict.c',
-  'sframe/generate.c',
 )

@@ -1,7 +1,6 @@
 /* `unspool sframe attach`: gives existing executables and libraries SFrame. */
 #include "attach/attach.h"
 
-#include <getopt.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,7 +8,7 @@
 #include "base/plural.h"
 #include "cli/cli.h"
 #include "cli/sframe/commands.h"
-#include "cli/sframe/coverage.h"
+#include "cli/sframe/making.h"
 
 static const char help[] =
 	"Usage: unspool sframe attach FILE -o OUT [OPTION]...\n"
@@ -20,10 +19,7 @@ static const char help[] =
 	"gets its name. A file that cannot be converted safely is named, and left as it is.\n"
 	"\n"
 	"  -o, --output OUT        write a converted copy of FILE\n"
-	"      --in-place          replace each file, and each one under a directory\n"
-	"      --sframe-version N  3, for the kernel (the default), or 2, for glibc\n"
-	"      --derive            also cover code without CFI, from the machine code\n"
-	"                          (x86-64 only)\n"
+	"      --in-place          replace each file, and each one under a directory\n" MAKING_HELP
 	"  -v, --verbose           say what happened to each file\n"
 	"  -q, --quiet             print only warnings and errors\n"
 	"  -h, --help              show this help\n"
@@ -36,76 +32,39 @@ static const char help[] =
 	"directory, a file with no unwind data is named, but is no failure.\n";
 
 struct command {
-	struct attach_options attach;
-	const char *output;
-	bool in_place, verbose, quiet, help;
+	struct making_options making;
+	bool in_place;
 
 	size_t counts[ATTACH_OUTCOME_COUNT];
 	struct attach_result total; /* Of the files that were changed. */
 };
 
 enum {
-	OPTION_VERSION = 256,
-	OPTION_DERIVE,
-	OPTION_IN_PLACE,
+	OPTION_IN_PLACE = MAKING_OPTIONS_END,
 };
-
-static struct error *parse_option(struct command *command, int option, char **argv)
-{
-	uint64_t version = 0;
-
-	switch (option) {
-	case 'o':
-		if (command->output)
-			return error_new("attach writes one file, and -o is given twice");
-		command->output = optarg;
-		return NULL;
-	case OPTION_IN_PLACE:
-		command->in_place = true;
-		return NULL;
-	case OPTION_DERIVE:
-		command->attach.sframe.derive = true;
-		return NULL;
-	case OPTION_VERSION:
-		TRY(cli_parse_number("--sframe-version", optarg, 2, 3, &version));
-		command->attach.sframe.version = (uint8_t)version;
-		return NULL;
-	case 'h':
-		command->help = true;
-		return NULL;
-	case 'v':
-	case 'q':
-		command->verbose = option == 'v';
-		command->quiet = option == 'q';
-		return NULL;
-	default:
-		return cli_option_error(option, argv);
-	}
-}
 
 static struct error *parse_options(struct command *command, int argc, char **argv)
 {
 	static const struct option known[] = {
-		{ "output", required_argument, NULL, 'o' },
+		MAKING_LONG_OPTIONS,
 		{ "in-place", no_argument, NULL, OPTION_IN_PLACE },
-		{ "sframe-version", required_argument, NULL, OPTION_VERSION },
-		{ "derive", no_argument, NULL, OPTION_DERIVE },
-		{ "verbose", no_argument, NULL, 'v' },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":o:vqh", known, NULL)) != -1)
-		TRY(parse_option(command, option, argv));
-	if (command->help)
+	while ((option = getopt_long(argc, argv, MAKING_SHORT_OPTIONS, known, NULL)) != -1) {
+		if (option == OPTION_IN_PLACE)
+			command->in_place = true;
+		else
+			TRY(making_take_option(&command->making, "attach", option, argv));
+	}
+	if (command->making.help)
 		return NULL;
 	if (optind == argc)
 		return error_new("name a file");
-	if (command->in_place == !!command->output)
+	if (command->in_place == !!command->making.output)
 		return error_new("give either -o OUT or --in-place");
-	if (command->output && argc - optind > 1)
+	if (command->making.output && argc - optind > 1)
 		return error_new("-o takes one file; --in-place takes several");
 	return NULL;
 }
@@ -116,7 +75,7 @@ static void tell_figures(const struct attach_result *result)
 
 	cli_detail("%+" PRId64 " bytes (%+.2f%%)", growth,
 		   100.0 * (double)growth / (double)result->old_size);
-	tell_cfi_coverage(result->cfi_bytes_covered, result->cfi_bytes);
+	making_tell_coverage(result->cfi_bytes_covered, result->cfi_bytes);
 	if (result->derived_bytes_covered)
 		cli_detail("covers %" PRIu64 " bytes without CFI, from the machine code",
 			   result->derived_bytes_covered);
@@ -124,7 +83,7 @@ static void tell_figures(const struct attach_result *result)
 
 static void tell_file(const struct command *command, const struct attach_result *result)
 {
-	unsigned version = command->attach.sframe.version;
+	unsigned version = command->making.sframe.version;
 
 	if (result->outcome == ATTACH_NO_UNWIND_DATA)
 		cli_note("%s", result->message);
@@ -145,12 +104,12 @@ static void report(void *context, const struct attach_result *result)
 {
 	struct command *command = context;
 	struct attach_result *total = &command->total;
-	bool is_notable = command->output || result->outcome == ATTACH_NO_UNWIND_DATA;
+	bool is_notable = command->making.output || result->outcome == ATTACH_NO_UNWIND_DATA;
 
 	command->counts[result->outcome]++;
 	if (result->outcome == ATTACH_REFUSED)
 		cli_note("%s", result->message);
-	else if (command->verbose || (is_notable && !command->quiet))
+	else if (command->making.verbose || (is_notable && !command->making.quiet))
 		tell_file(command, result);
 	if (result->outcome != ATTACH_ADDED && result->outcome != ATTACH_REPLACED)
 		return;
@@ -159,7 +118,7 @@ static void report(void *context, const struct attach_result *result)
 	total->cfi_bytes += result->cfi_bytes;
 	total->cfi_bytes_covered += result->cfi_bytes_covered;
 	total->derived_bytes_covered += result->derived_bytes_covered;
-	if (command->in_place && !command->quiet && cli_has_progress())
+	if (command->in_place && !command->making.quiet && cli_has_progress())
 		cli_progress(false, "converted %zu",
 			     command->counts[ATTACH_ADDED] + command->counts[ATTACH_REPLACED]);
 }
@@ -170,7 +129,7 @@ static void tell_counts(const struct command *command)
 	size_t changed = counts[ATTACH_ADDED] + counts[ATTACH_REPLACED];
 
 	cli_note("attached SFrame version %u to %zu file%s; %zu had it already, %zu refused",
-		 command->attach.sframe.version, changed, plural(changed), counts[ATTACH_UNCHANGED],
+		 command->making.sframe.version, changed, plural(changed), counts[ATTACH_UNCHANGED],
 		 counts[ATTACH_REFUSED]);
 	if (counts[ATTACH_REPLACED])
 		cli_detail("replaced the earlier SFrame of %zu", counts[ATTACH_REPLACED]);
@@ -191,24 +150,26 @@ static void warn(void *context, const char *message)
 int sframe_attach_main(int argc, char **argv)
 {
 	static const struct warnings warnings = { .report = warn };
-	struct command command = { .attach = { { .version = 3 }, &warnings, report, &command } };
+	struct command command = { .making.sframe.version = MAKING_DEFAULT_VERSION };
 	struct error *error = parse_options(&command, argc, argv);
+	const struct attach_options options = { command.making.sframe, &warnings, report,
+						&command };
 
 	if (error)
 		return cli_usage_error("sframe attach", error);
-	if (command.help) {
+	if (command.making.help) {
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	}
 	/* A limit on file size then refuses one file, and does not end the run. */
 	signal(SIGXFSZ, SIG_IGN);
-	if (command.output)
-		attach_to_copy(argv[optind], command.output, &command.attach);
+	if (command.making.output)
+		attach_to_copy(argv[optind], command.making.output, &options);
 	else
-		attach_in_place(argv + optind, (size_t)(argc - optind), &command.attach);
-	if (command.in_place && !command.quiet)
+		attach_in_place(argv + optind, (size_t)(argc - optind), &options);
+	if (command.in_place && !command.making.quiet)
 		tell_counts(&command);
-	if (command.total.old_size && !command.quiet)
+	if (command.total.old_size && !command.making.quiet)
 		tell_figures(&command.total);
 	return command.counts[ATTACH_REFUSED] ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,7 +2,6 @@
 #include "rows/sframe/generate.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -11,7 +10,7 @@
 #include "base/plural.h"
 #include "cli/cli.h"
 #include "cli/sframe/commands.h"
-#include "cli/sframe/coverage.h"
+#include "cli/sframe/making.h"
 #include "symbols/namer.h"
 
 static const char help[] =
@@ -21,10 +20,7 @@ static const char help[] =
 	".eh_frame and .debug_frame. OUT is the bare section, and - is standard output.\n"
 	"To put it into the file, use `unspool sframe attach`.\n"
 	"\n"
-	"  -o, --output OUT        where to write the section\n"
-	"      --sframe-version N  3, for the kernel (the default), or 2, for glibc\n"
-	"      --derive            also cover code without CFI, from the machine code\n"
-	"                          (x86-64 only)\n"
+	"  -o, --output OUT        where to write the section\n" MAKING_HELP
 	"      --address ADDRESS   where in FILE's addresses the section will load (default: 0)\n"
 	"  -v, --verbose           name each function that is left out, in whole or part\n"
 	"  -q, --quiet             print only warnings and errors\n"
@@ -37,67 +33,31 @@ static const char help[] =
 	"The exit status is 0, or 1 for a failure, or 2 for wrong usage.\n";
 
 struct generate_options {
-	const char *input, *output;
-	struct sframe_options sframe;
+	struct making_options making;
+	const char *input;
 	uint64_t address;
-	bool verbose, quiet, help;
 };
 
 enum {
-	OPTION_VERSION = 256,
-	OPTION_DERIVE,
-	OPTION_ADDRESS,
+	OPTION_ADDRESS = MAKING_OPTIONS_END,
 };
-
-static struct error *parse_option(struct generate_options *options, int option, char **argv)
-{
-	uint64_t number = 0;
-
-	switch (option) {
-	case 'o':
-		if (options->output)
-			return error_new("generate writes one file, and -o is given twice");
-		options->output = optarg;
-		return NULL;
-	case OPTION_VERSION:
-		TRY(cli_parse_number("--sframe-version", optarg, 2, 3, &number));
-		options->sframe.version = (uint8_t)number;
-		return NULL;
-	case OPTION_DERIVE:
-		options->sframe.derive = true;
-		return NULL;
-	case OPTION_ADDRESS:
-		return cli_parse_address("--address", optarg, &options->address);
-	case 'v':
-	case 'q':
-		options->verbose = option == 'v';
-		options->quiet = option == 'q';
-		return NULL;
-	case 'h':
-		options->help = true;
-		return NULL;
-	default:
-		return cli_option_error(option, argv);
-	}
-}
 
 static struct error *parse_options(struct generate_options *options, int argc, char **argv)
 {
 	static const struct option known[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "sframe-version", required_argument, NULL, OPTION_VERSION },
-		{ "derive", no_argument, NULL, OPTION_DERIVE },
+		MAKING_LONG_OPTIONS,
 		{ "address", required_argument, NULL, OPTION_ADDRESS },
-		{ "verbose", no_argument, NULL, 'v' },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":o:vqh", known, NULL)) != -1)
-		TRY(parse_option(options, option, argv));
-	if (options->help)
+	while ((option = getopt_long(argc, argv, MAKING_SHORT_OPTIONS, known, NULL)) != -1) {
+		if (option == OPTION_ADDRESS)
+			TRY(cli_parse_address("--address", optarg, &options->address));
+		else
+			TRY(making_take_option(&options->making, "generate", option, argv));
+	}
+	if (options->making.help)
 		return NULL;
 	if (argc - optind != 1)
 		return error_new("name one file");
@@ -113,7 +73,7 @@ static void summarise(const struct generate_options *options, const struct sfram
 		 options->input, sframe_plan_size(plan), plan->version, plan->arch->name,
 		 plan->functions.count, plural(plan->functions.count), plan->row_count,
 		 plural(plan->row_count));
-	tell_cfi_coverage(report->cfi_bytes_covered, report->cfi_bytes);
+	making_tell_coverage(report->cfi_bytes_covered, report->cfi_bytes);
 	if (report->derived_bytes_covered)
 		cli_detail("covers %" PRIu64 " byte%s without CFI, from the machine code",
 			   report->derived_bytes_covered, plural(report->derived_bytes_covered));
@@ -169,14 +129,14 @@ static struct error *generate(const struct generate_options *options)
 	AUTO_FREE uint8_t *section = NULL;
 
 	TRY(elf_file_open(options->input, &elf));
-	if (is_file_at(elf, options->output))
+	if (is_file_at(elf, options->making.output))
 		return error_new("the bare section would replace %s; to add SFrame to it, use "
 				 "`unspool sframe attach --in-place`",
 				 options->input);
-	TRY(output_open(&output, options->output));
+	TRY(output_open(&output, options->making.output));
 	if (isatty(fileno(output.stream)))
 		return error_new("SFrame is not text; give -o FILE, or redirect the output");
-	TRY(error_prefix(sframe_plan_file(elf, &options->sframe, &cli_warnings, &plan), "%s",
+	TRY(error_prefix(sframe_plan_file(elf, &options->making.sframe, &cli_warnings, &plan), "%s",
 			 options->input));
 	section = malloc(sframe_plan_size(&plan));
 	if (!section)
@@ -186,24 +146,24 @@ static struct error *generate(const struct generate_options *options)
 	if (fwrite(section, sframe_plan_size(&plan), 1, output.stream) != 1)
 		return error_errno(errno, "cannot write %s", output.path);
 	TRY(output_commit(&output));
-	if (options->quiet)
+	if (options->making.quiet)
 		return NULL;
 	summarise(options, &plan);
-	return tell_omissions(elf, &plan.report, options->verbose);
+	return tell_omissions(elf, &plan.report, options->making.verbose);
 }
 
 int sframe_generate_main(int argc, char **argv)
 {
-	struct generate_options options = { .sframe.version = 3 };
+	struct generate_options options = { .making.sframe.version = MAKING_DEFAULT_VERSION };
 	struct error *error = parse_options(&options, argc, argv);
 
 	if (error)
 		return cli_usage_error("sframe generate", error);
-	if (options.help) {
+	if (options.making.help) {
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	}
-	if (!options.output)
+	if (!options.making.output)
 		return cli_usage_error("sframe generate",
 				       error_new("say where to write the section, with -o OUT"));
 	return cli_error(generate(&options));
