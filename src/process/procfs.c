@@ -79,9 +79,14 @@ static struct map_report parse_map(char *line)
 
 struct error *proc_maps_init(struct proc_maps *maps, pid_t task)
 {
+	TRY(proc_read(&maps->text, "/proc/%d/maps", task));
+	return proc_maps_parse(maps);
+}
+
+struct error *proc_maps_parse(struct proc_maps *maps)
+{
 	char *rest = NULL;
 
-	TRY(proc_read(&maps->text, "/proc/%d/maps", task));
 	for (char *line = strtok_r(maps->text, "\n", &rest); line;
 	     line = strtok_r(NULL, "\n", &rest))
 		TRY(VECTOR_PUSH(&maps->entries, parse_map(line)));

@@ -34,6 +34,8 @@ struct proc_maps {
 
 /* Empty for a kernel thread, and for a thread that has exited. */
 MUST_CHECK struct error *proc_maps_init(struct proc_maps *maps, pid_t task);
+/* Fills the entries from `maps->text`, which it cuts into lines. */
+MUST_CHECK struct error *proc_maps_parse(struct proc_maps *maps);
 void proc_maps_deinit(struct proc_maps *maps);
 const struct map_report *proc_maps_find(const struct proc_maps *maps, uint64_t address);
 

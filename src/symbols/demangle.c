@@ -33,7 +33,8 @@ static void put_bytes(const char *bytes, size_t size, void *context)
 
 	if (size > NAME_SIZE_MAX - output->size)
 		longjmp(output->overflow, 1);
-	memcpy(output->text + output->size, bytes, size);
+	if (size) /* An empty Rust identifier comes as NULL. */
+		memcpy(output->text + output->size, bytes, size);
 	output->size += size;
 }
 

@@ -6,7 +6,11 @@ fuzzers = [
   'expression',
   'go_table',
   'sframe',
+  'folded',
+  'jitdump',
   'perf_map',
+  'pprof',
+  'text',
 ]
 sframe_listings = files('../../src/cli/sframe/listing_json.c', '../../src/cli/sframe/listing_text.c')
 
