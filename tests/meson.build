@@ -4,6 +4,7 @@ libdw = dependency('libdw', required: false) # The oracle for ELF files and thei
 # Each is tests/unit/NAME_test.c.
 unit_tests = [
   'profile',
+  'pprof_round_trip',
   'text',
   'attach',
   'base',

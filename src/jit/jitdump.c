@@ -12,6 +12,7 @@ enum {
 	RECORD_HEADER_SIZE = 16,
 	LOAD_HEADER_SIZE = RECORD_HEADER_SIZE + 40,
 	FLAG_ARCH_TIMESTAMP = 1,
+	MOST_FUNCTION_LINES = 1 << 18, /* Each lookup goes through them all. */
 };
 
 enum record_type {
@@ -115,6 +116,8 @@ static struct error *parse_lines(struct jitdump *dump, struct reader *record, st
 	struct jit_line line = { 0 };
 	struct map_entry *entry;
 
+	if (count > MOST_FUNCTION_LINES)
+		return NULL;
 	for (; count; count--) {
 		uint64_t offset = reader_u64(record) - start;
 		struct bytes file;

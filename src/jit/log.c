@@ -33,7 +33,8 @@ struct error *jit_log_add_string(struct jit_log *log, struct bytes text, uint32_
 	if (!size)
 		return NULL;
 	if (log->string_bytes > MOST_STRING_BYTES || count == MOST_STRINGS)
-		return error_with_code(EFBIG, "has too many names");
+		return error_with_code(EFBIG, "has more than %d names, or %d MiB of them",
+				       MOST_STRINGS, MOST_STRING_BYTES >> 20);
 	TRY(intern_add(&log->strings, text.data, size, id));
 	if ((*id)++ == count)
 		log->string_bytes += size;

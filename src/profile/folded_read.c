@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "profile/limits.h"
 
 #define DIGITS "0123456789"
 
@@ -177,13 +178,18 @@ static struct error *add_frame(struct parser *parser, struct span name, uint32_t
 
 static struct error *add_stack(struct parser *parser, struct span text, uint32_t *stack)
 {
+	size_t depth = 0;
+
 	while (span_size(text)) {
 		const char *semicolon = memchr(text.start, ';', span_size(text));
 		struct span name = trim((struct span){ text.start, semicolon ?: text.end });
 
 		text.start = semicolon ? semicolon + 1 : text.end;
-		if (span_size(name))
-			TRY(add_frame(parser, name, stack));
+		if (!span_size(name))
+			continue;
+		TRY(profile_check_name(span_size(name)));
+		TRY(profile_check_depth(++depth));
+		TRY(add_frame(parser, name, stack));
 	}
 	return end_location(parser, stack);
 }
@@ -221,6 +227,8 @@ static struct error *parse_line(struct parser *parser, struct span line)
 	if (parse_count(take_last_word(&rest), &other) && span_size(rest) && *line.end == ' ')
 		parser->lines_with_two_counts++;
 	TRY(add_stack(parser, line, &entry.stack));
+	TRY(profile_check_memory(parser->profile,
+				 profile_count_parts(parser->profile) + parser->entries.count));
 	return VECTOR_PUSH(&parser->entries, entry);
 }
 

@@ -1,9 +1,12 @@
 #include "profile/gzip.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/cleanup.h"
 #include "base/numbers.h"
 
 enum {
@@ -11,6 +14,7 @@ enum {
 	/* Levels above this take twice as long, and save under 1% of a profile. */
 	LEVEL = 7,
 	CHUNK_SIZE = 32768,
+	MOST_UNMEASURED = 64 << 20,
 };
 
 struct error *gzip_writer_init(struct gzip_writer *writer, FILE *stream, bool is_quick)
@@ -77,38 +81,60 @@ struct error *gzip_writer_finish(struct gzip_writer *writer)
 
 struct input {
 	FILE *stream;
-	z_stream inflater; /* Its `next_in` and `avail_in` track `chunk`, for plain files too. */
-	uint8_t chunk[CHUNK_SIZE];
+	size_t limit;
+	struct gzip_content file;
+	size_t inflated_size;
 };
 
-/* Afterwards, no input is available only at the end of the file. */
-static struct error *refill(struct input *input)
+static void input_deinit(struct input *input)
 {
-	if (input->inflater.avail_in)
-		return NULL;
-	input->inflater.next_in = input->chunk;
-	input->inflater.avail_in = (uInt)fread(input->chunk, 1, sizeof input->chunk, input->stream);
-	return ferror(input->stream) ? error_errno(errno, "cannot read") : NULL;
+	gzip_content_deinit(&input->file);
 }
 
-static struct error *append(struct gzip_content *content, const uint8_t *data, size_t size,
-			    size_t limit)
+static struct error *check_size(uint64_t size, size_t limit)
 {
-	if (size > limit - content->bytes.count)
-		return error_with_code(EFBIG, "it holds more than the limit of %zu MiB",
-				       limit >> 20);
+	if (size <= limit)
+		return NULL;
+	return error_with_code(EFBIG, "it holds more than the limit of %zu MiB", limit >> 20);
+}
+
+static struct error *append(struct gzip_content *content, const uint8_t *data, size_t size)
+{
+	if (!size)
+		return NULL;
 	TRY(VECTOR_RESERVE(&content->bytes, size));
 	memcpy(content->bytes.items + content->bytes.count, data, size);
 	content->bytes.count += size;
 	return NULL;
 }
 
-static struct error *inflate_members(struct gzip_content *content, struct input *input,
-				     size_t limit)
+static struct error *read_file(struct input *input)
 {
-	z_stream *inflater = &input->inflater;
+	struct gzip_content *file = &input->file;
+	struct stat status;
+	size_t size;
+
+	if (!fstat(fileno(input->stream), &status) && S_ISREG(status.st_mode))
+		TRY(check_size((uint64_t)status.st_size, input->limit));
+	do {
+		uint8_t chunk[CHUNK_SIZE];
+
+		size = fread(chunk, 1, sizeof chunk, input->stream);
+		TRY(check_size(file->bytes.count + size, input->limit));
+		TRY(append(file, chunk, size));
+	} while (size);
+	return ferror(input->stream) ? error_errno(errno, "cannot read") : NULL;
+}
+
+/* Keeps the content if it is no larger than `most_kept`, and measures it in any case. */
+static struct error *inflate_members(struct gzip_content *content, struct input *input,
+				     z_stream *inflater, size_t most_kept)
+{
 	uint8_t chunk[CHUNK_SIZE];
 
+	inflater->next_in = input->file.bytes.items;
+	inflater->avail_in = (uInt)input->file.bytes.count;
+	input->inflated_size = content->bytes.count = 0;
 	for (;;) {
 		size_t size;
 		int status;
@@ -125,35 +151,47 @@ static struct error *inflate_members(struct gzip_content *content, struct input 
 		if (status != Z_OK && status != Z_STREAM_END)
 			return error_new("the gzip data is damaged (%s)",
 					 inflater->msg ? inflater->msg : zError(status));
-		TRY(append(content, chunk, size, limit));
-		TRY(refill(input));
+		input->inflated_size += size;
+		TRY(check_size(input->inflated_size, input->limit));
+		if (input->inflated_size <= most_kept)
+			TRY(append(content, chunk, size));
 		if (status == Z_STREAM_END) {
+			inflateReset(inflater);
 			if (!inflater->avail_in)
 				return NULL;
-			inflateReset(inflater);
 		}
 	}
 }
 
+/* Large content is inflated twice, so that what proves too large has taken little memory. */
+static struct error *inflate_file(struct gzip_content *content, struct input *input,
+				  z_stream *inflater)
+{
+	TRY(inflate_members(content, input, inflater, MOST_UNMEASURED));
+	if (content->bytes.count == input->inflated_size)
+		return NULL;
+	VECTOR_DEINIT(&content->bytes);
+	TRY(VECTOR_RESERVE(&content->bytes, input->inflated_size));
+	return inflate_members(content, input, inflater, input->inflated_size);
+}
+
 struct error *gzip_content_read(struct gzip_content *content, FILE *stream, size_t limit)
 {
-	struct input input = { .stream = stream };
+	AUTO(input) input = { .stream = stream, .limit = MIN(limit, UINT_MAX) };
+	z_stream inflater = { 0 };
 	struct error *error;
 
-	TRY(refill(&input));
-	if (input.inflater.avail_in >= 2 && !memcmp(input.chunk, "\x1f\x8b", 2)) {
-		if (inflateInit2(&input.inflater, GZIP_WINDOW))
-			return error_no_memory();
-		error = inflate_members(content, &input, limit);
-		inflateEnd(&input.inflater);
-		return error;
+	TRY(read_file(&input));
+	if (input.file.bytes.count < 2 || memcmp(input.file.bytes.items, "\x1f\x8b", 2) != 0) {
+		*content = input.file;
+		input.file = (struct gzip_content){ 0 };
+		return NULL;
 	}
-	while (input.inflater.avail_in) {
-		TRY(append(content, input.chunk, input.inflater.avail_in, limit));
-		input.inflater.avail_in = 0;
-		TRY(refill(&input));
-	}
-	return NULL;
+	if (inflateInit2(&inflater, GZIP_WINDOW))
+		return error_no_memory();
+	error = inflate_file(content, &input, &inflater);
+	inflateEnd(&inflater);
+	return error;
 }
 
 void gzip_content_deinit(struct gzip_content *content)

@@ -29,7 +29,8 @@ struct gzip_content {
 	VECTOR(uint8_t) bytes;
 };
 
-/* Reads all of `stream`, and inflates it if it is gzip. More than `limit` bytes is an error. */
+/* Reads all of `stream` into the empty `content`, inflating gzip. Over `limit` bytes is an error.
+ */
 MUST_CHECK struct error *gzip_content_read(struct gzip_content *content, FILE *stream,
 					   size_t limit);
 void gzip_content_deinit(struct gzip_content *content);

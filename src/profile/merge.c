@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "profile/limits.h"
 #include "profile/timeline.h"
 
 struct merger {
@@ -201,6 +202,7 @@ struct error *profile_merge(struct profile *into, const struct profile *from)
 	merger.stacks = calloc(from->stacks.count, sizeof *merger.stacks);
 	if (!merger.locations || !merger.stacks)
 		return error_no_memory();
+	TRY(profile_check_names(from));
 	TRY(merge_header(&merger));
 	time_key = timeline_key(into);
 	VECTOR_EACH(sample, &from->samples) {

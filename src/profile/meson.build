@@ -1,6 +1,7 @@
 sources += files(
   'folded_read.c',
   'gzip.c',
+  'limits.c',
   'load.c',
   'merge.c',
   'pair_index.c',

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/reader.h"
 #include "profile/gzip.h"
+#include "profile/limits.h"
 #include "profile/pprof.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/pprof_kind.h"
@@ -49,6 +50,8 @@ struct loader {
 	VECTOR(uint32_t) strings;
 	struct map mappings, functions, locations;
 	struct map mapping_copies; /* For each first instance, how many the file has had. */
+	struct map comments;
+	size_t part_count; /* For profile_check_memory(). Equal parts count each time. */
 	VECTOR(struct profile_line) lines;
 	VECTOR(struct profile_label) labels;
 };
@@ -60,6 +63,7 @@ static void loader_deinit(struct loader *loader)
 	map_deinit(&loader->functions);
 	map_deinit(&loader->locations);
 	map_deinit(&loader->mapping_copies);
+	map_deinit(&loader->comments);
 	free(loader->strings.items);
 	free(loader->lines.items);
 	free(loader->labels.items);
@@ -130,6 +134,8 @@ static struct error *load_string(struct loader *loader, struct bytes bytes)
 	AUTO_VECTOR VECTOR(uint8_t) spelt = { 0 };
 	uint32_t string;
 
+	TRY(profile_check_name(bytes.size));
+	TRY(profile_check_memory(loader->profile, ++loader->part_count));
 	if (bytes.size && memchr(bytes.data, 0, bytes.size)) {
 		TRY(VECTOR_RESERVE(&spelt, 4 * bytes.size));
 		for (size_t i = 0; i < bytes.size; i++) {
@@ -140,6 +146,8 @@ static struct error *load_string(struct loader *loader, struct bytes bytes)
 			spelt.count += size;
 		}
 		bytes = (struct bytes){ spelt.items, spelt.count };
+		TRY(profile_check_name(bytes.size));
+		loader->part_count += bytes.size / PROFILE_PART_SIZE;
 	}
 	TRY(intern_add(&loader->profile->strings, bytes.data, bytes.size, &string));
 	return VECTOR_PUSH(&loader->strings, string);
@@ -168,6 +176,9 @@ static struct error *load_comment(struct loader *loader, uint64_t index)
 	uint32_t string = 0;
 
 	TRY(error_prefix(find_string(loader, (int64_t)index, &string), "a comment is damaged"));
+	if (map_find(&loader->comments, string))
+		return NULL;
+	TRY(map_put(&loader->comments, string, NULL));
 	text = profile_string(loader->profile, string);
 	version = strncmp(text, PPROF_VERSION_PREFIX, prefix_size) ? "" : text + prefix_size;
 	if (!*version || version[strspn(version, "0123456789")])
@@ -262,6 +273,8 @@ static struct error *load_mapping(struct loader *loader, const void *unpacked)
 
 	TRY(find_string(loader, message->filename, &mapping.path));
 	TRY(find_string(loader, message->build_id, &mapping.build_id));
+	/* Mappings can share a long path, and each goes through it again. */
+	loader->part_count += intern_size(&profile->strings, mapping.path) / PROFILE_PART_SIZE;
 	mapping.kind = pprof_kind_of_name(profile_string(profile, mapping.path), &path);
 	TRY(profile_add_string(profile, path, &mapping.path));
 	TRY(profile_add_mapping(profile, &mapping, &part));
@@ -339,6 +352,7 @@ static struct error *load_sample(struct loader *loader, const void *unpacked)
 	if (message->n_value != profile->value_types.count || !message->n_value)
 		return error_new("it has %zu values for %zu value types", message->n_value,
 				 profile->value_types.count);
+	TRY(profile_check_depth(message->n_location_id));
 	for (size_t i = message->n_location_id; i-- > 0;) {
 		TRY(find_part(&loader->locations, "location", message->location_id[i], &location));
 		TRY(profile_add_stack(profile, stack, location, &stack));
@@ -370,6 +384,7 @@ static struct error *load_part(struct loader *loader, const struct part_kind *ki
 	ProtobufCMessage *message = NULL;
 	struct error *error;
 
+	TRY(profile_check_message(field->bytes.size));
 	if (field->type == WIRE_BYTES)
 		message = protobuf_c_message_unpack(kind->descriptor, NULL, field->bytes.size,
 						    field->bytes.data);
@@ -377,7 +392,8 @@ static struct error *load_part(struct loader *loader, const struct part_kind *ki
 		return error_new("its fields cannot be decoded");
 	error = kind->load(loader, message);
 	protobuf_c_message_free_unpacked(message, NULL);
-	return error;
+	loader->part_count += kind->field != FIELD_SAMPLE;
+	return error ? error : profile_check_memory(loader->profile, loader->part_count);
 }
 
 static struct error *load_parts(struct loader *loader, const struct part_kind *kind)

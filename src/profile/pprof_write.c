@@ -2,10 +2,12 @@
  * Protobuf messages that follow one another read as one. So each part goes out as a Profile that
  * holds only that part, and the whole file is never in memory.
  */
+#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "profile/gzip.h"
+#include "profile/limits.h"
 #include "profile/pprof.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/pprof_kind.h"
@@ -81,6 +83,7 @@ static struct error *emit(struct writer *writer, uint8_t field, const ProtobufCM
 {
 	size_t size = protobuf_c_message_get_packed_size(message);
 
+	TRY(profile_check_message(size));
 	TRY(VECTOR_RESERVE(&writer->packed, size + 1));
 	protobuf_c_message_pack(message, writer->packed.items);
 	begin_field(writer, field, size);
@@ -106,7 +109,12 @@ static struct error *add_text(struct writer *writer, const char *prefix, const c
 		if (fclose(stream) || !made)
 			return error_no_memory();
 	}
-	TRY(intern_add(&writer->strings, made ? made : text, size, &id));
+	text = made ? made : text;
+	/* One program's long name must not cost the whole recording. It is cut at a character. */
+	if (size > PROFILE_LONGEST_NAME)
+		for (size = PROFILE_LONGEST_NAME; (text[size] & 0xc0) == 0x80;)
+			size--;
+	TRY(intern_add(&writer->strings, text, size, &id));
 	*index = id;
 	return NULL;
 }
@@ -199,6 +207,7 @@ static struct error *write_sample(struct writer *writer, const struct profile_sa
 		if (stacks[stack].location)
 			TRY(VECTOR_PUSH(&writer->location_ids,
 					writer->order.locations.ids[stacks[stack].location]));
+	TRY(profile_check_depth(writer->location_ids.count));
 	message.n_location_id = writer->location_ids.count;
 	message.location_id = writer->location_ids.items;
 	message.n_value = profile->value_types.count;
@@ -316,10 +325,24 @@ static struct error *write_code(struct writer *writer)
 	return nameless_used ? write_function(writer, 0, nameless_function(writer)) : NULL;
 }
 
+/* No less than the reader will count: a mapping may bring a string, and so may the header. */
+static struct error *check_memory(const struct profile *profile)
+{
+	size_t parts = profile_count_parts(profile) + profile->value_types.count + 4;
+
+	for (uint32_t i = 0; i < intern_count(&profile->mappings); i++) {
+		size_t size = intern_size(&profile->strings, profile_mapping(profile, i)->path);
+
+		parts += 2 + size * strlen("\\xff") / PROFILE_PART_SIZE;
+	}
+	return profile_check_memory(profile, parts);
+}
+
 static struct error *write_all(const struct profile *profile, FILE *stream, bool is_quick)
 {
 	AUTO(writer) writer = { .sink = { append }, .profile = profile };
 
+	TRY(check_memory(profile));
 	TRY(pprof_order_init(&writer.order, profile));
 	TRY(gzip_writer_init(&writer.gzip, stream, is_quick));
 	writer.string_ids = calloc(intern_count(&profile->strings), sizeof *writer.string_ids);
@@ -335,6 +358,9 @@ static struct error *write_all(const struct profile *profile, FILE *stream, bool
 		begin_field(&writer, FIELD_STRING, string->size);
 		gzip_write(&writer.gzip, string->data, string->size);
 	}
+	if (writer.gzip.deflater.total_in + writer.gzip.waiting_size > PPROF_SIZE_LIMIT)
+		return error_with_code(EFBIG, "the profile holds more than the limit of %zu MiB",
+				       PPROF_SIZE_LIMIT >> 20);
 	return gzip_writer_finish(&writer.gzip);
 }
 

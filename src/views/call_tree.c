@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "profile/limits.h"
 
 struct placer {
 	struct call_tree *tree;
@@ -90,6 +91,7 @@ struct error *call_tree_place(struct call_tree *tree, const struct frame_table *
 
 	if (!nodes)
 		return error_no_memory();
+	TRY(profile_check_tree(profile, sample_process));
 	TRY(ensure_root(tree));
 	for (size_t i = 0; i < profile->samples.count; i++) {
 		const struct profile_sample *sample = &profile->samples.items[i];

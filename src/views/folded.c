@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "profile/limits.h"
 #include "views/frames.h"
 
 struct folded_line {
@@ -127,6 +128,7 @@ struct error *folded_write(const struct profile *profile, const struct view_opti
 	bool is_time;
 
 	TRY(frame_table_init(&folder.table, profile, options));
+	TRY(profile_check_tree(profile, sample_process));
 	VECTOR_EACH(frame, &folder.table.distinct) {
 		uint32_t word = 0;
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "profile/limits.h"
 
 static bool find_value_type(const struct profile *profile, const char *name, size_t *index)
 {
@@ -92,6 +93,8 @@ struct error *frame_table_init(struct frame_table *table, const struct profile *
 {
 	*table = (struct frame_table){ .profile = profile, .with_lines = options->lines };
 	TRY(choose_value(table, options->value));
+	TRY(profile_check_names(profile));
+	TRY(profile_check_frames(profile));
 	VECTOR_EACH(location, &profile->locations) {
 		TRY(VECTOR_PUSH(&table->location_starts, table->frames.count));
 		if (!location->line_count)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "profile/limits.h"
+
 #define ADD_ROW(table, row, id) intern_add(table, &(row), sizeof(row), id)
 
 struct builder {
@@ -139,6 +141,7 @@ struct error *html_tables_init(struct html_tables *tables, const struct profile 
 	AUTO(builder) builder = { .tables = tables, .profile = profile };
 
 	TRY(frame_table_init(&tables->source, profile, options));
+	TRY(profile_check_tree(profile, sample_process));
 	TRY(add_empty_rows(tables));
 	builder.frame_rows = calloc(tables->source.frames.count + 1, sizeof *builder.frame_rows);
 	if (!builder.frame_rows)
