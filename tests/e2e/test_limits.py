@@ -1,7 +1,8 @@
-"""Profiles past the limits of docs/limits.md are refused, within caps on memory and CPU time."""
+"""Profiles and JIT files past the limits of docs/limits.md are refused, under caps on memory and CPU time."""
 
 import gzip
 import resource
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,8 @@ MIB = 2**20
 DEEPEST = 262_144
 
 
-def cap() -> None:
-    resource.setrlimit(resource.RLIMIT_AS, (384 * MIB, 384 * MIB))
+def cap(memory: int = 384 * MIB) -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
 
@@ -120,3 +121,19 @@ def test_stacks_that_inlining_multiplies_are_not_walked(tmp_path: Path, view: st
 def test_a_long_name_is_not_repeated_without_end(tmp_path: Path, inlined: int, depth: int) -> None:
     file = nested(tmp_path, "n" * MIB, inlined, depth)
     assert "limit of 4096 MiB" in refusal("report", "--format", "tree", file)
+
+
+@pytest.mark.parametrize("start, change, limit", [
+    ("map", "truncate -s 65M /tmp/perf-$PPID.map", "longer than 64 MiB"),
+    ("map", "yes 1 1 a | head -n 4194305 >>/tmp/perf-$PPID.map", "more than 4194304 functions"),
+    ("dump", "truncate -s 9G jit-$PPID.dump", "larger than 8 GiB")])
+def test_a_jit_file_past_a_limit_costs_one_warning(tmp_path: Path, start: str, change: str,
+                                                   limit: str) -> None:
+    subprocess.run(["gcc", "-o", tmp_path / "writer", Path(__file__).parent / "jit/writer.c"],
+                   check=True)
+    done = unspool("record", "--engine", "user", "-o", "profile.pb.gz", "--", "./writer", start,
+                   "load=a", f"sh={change}", "run=a", cwd=tmp_path,
+                   preexec_fn=lambda: cap(2048 * MIB))
+    Path(f"/tmp/perf-{int(done.stdout)}.map").unlink(missing_ok=True)
+    assert done.stderr.count(limit) == 1, done.stderr
+    assert unspool("report", tmp_path / "profile.pb.gz", "--format", "folded").stdout
