@@ -1,4 +1,4 @@
-"""Profiles and JIT files past the limits of docs/limits.md are refused, under caps on memory and CPU time."""
+"""Input past the limits of docs/limits.md is refused, under caps on memory and CPU time."""
 
 import gzip
 import resource
