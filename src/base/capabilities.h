@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -23,3 +24,14 @@ bool capability_is_held(unsigned number);
  */
 MUST_CHECK struct error *capabilities_suspend(void);
 MUST_CHECK struct error *capabilities_resume(void);
+
+#define CAPABILITY_BIT(number) (UINT64_C(1) << (number))
+
+/* Those that are held or can be switched on, as bits. */
+uint64_t capabilities_permitted(void);
+
+/*
+ * Gives up all others for good, in every thread, with any way to gain more by exec. It takes over
+ * THREAD_ORDER_SIGNAL, and so is for a program to call, and never for a library.
+ */
+MUST_CHECK struct error *capabilities_keep_only(uint64_t kept);

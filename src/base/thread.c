@@ -1,13 +1,12 @@
 #include "base/thread.h"
 
-#include <signal.h>
-
 struct error *thread_start(pthread_t *thread, void *(*body)(void *), void *argument)
 {
 	sigset_t all, before;
 	int code;
 
 	sigfillset(&all);
+	sigdelset(&all, THREAD_ORDER_SIGNAL);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	code = pthread_create(thread, NULL, body, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -352,6 +352,14 @@ struct error *recorder_start(struct recorder *recorder)
 	return recorder->engine->methods->start(recorder->engine);
 }
 
+bool recorder_needs_admin(const struct recorder *recorder)
+{
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		if ((*tracer)->needs_admin)
+			return true;
+	return false;
+}
+
 int recorder_fd(const struct recorder *recorder)
 {
 	return recorder->epoll_fd;

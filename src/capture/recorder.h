@@ -113,6 +113,9 @@ struct tracer;
 /* Sets up a tracer that has its `methods`, and owns it from now on, even after a failure. */
 MUST_CHECK struct error *recorder_add_tracer(struct recorder *recorder, struct tracer *tracer);
 
+/* Whether one of its events will go on needing cap_sys_admin. */
+bool recorder_needs_admin(const struct recorder *recorder);
+
 MUST_CHECK struct error *recorder_start(struct recorder *recorder);
 
 /*

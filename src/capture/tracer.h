@@ -19,6 +19,7 @@ struct tracer {
 	struct bpf_object *object; /* From tracer_open(). It is closed after deinit(). */
 	/* It holds no stack of the profile across recorder_forget_samples(). */
 	bool lets_stacks_go;
+	bool needs_admin; /* Its later work takes cap_sys_admin. */
 };
 
 /* All but set_up() and take_stack() may be NULL. */

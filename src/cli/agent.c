@@ -188,6 +188,8 @@ static struct error *begin(struct agent *agent, struct session *session)
 	session->attend = attend;
 	session->attend_context = agent;
 	session->is_continuous = true;
+	session->written[0] = agent->store.path;
+	session->written[1] = agent->options->metrics_path;
 	agent->ground = ground_read(agent->options->record.cgroup);
 	TRY(session_begin(session, false));
 	agent->interval_from = agent->warnings_from = session->started;

@@ -15,6 +15,7 @@ cli_sources += files(
   'record.c',
   'record/options.c',
   'record/outputs.c',
+  'record/rights.c',
   'record/session.c',
   'record/stats.c',
   'record/summary.c',

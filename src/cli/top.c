@@ -77,6 +77,7 @@ static struct error *begin(struct top *top, struct session *session)
 		TRY(output_open(&top->transcript.log, top->options->log_path));
 	TRY(terminal_open());
 	TRY(transcript_begin(&top->transcript));
+	session->written[0] = top->options->log_path;
 	return session_begin(session, false);
 }
 

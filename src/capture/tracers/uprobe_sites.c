@@ -349,6 +349,8 @@ struct error *uprobe_sites_create(struct tracer *tracer, uprobe_picker pick,
 		target == TARGET_SYSTEM ||
 		(target == TARGET_CGROUP && cgroup_is_threaded(tracer->engine->setting.cgroup_fd));
 	sites->uses_multi_links = uprobe_multi_links_work() && all_have_main_threads(sites);
+	/* Only a uprobe that is a perf event takes it. */
+	tracer->needs_admin = !sites->uses_multi_links;
 	if (sites->uses_multi_links)
 		uprobe_prepare_for_multi_links(tracer->object);
 	return NULL;

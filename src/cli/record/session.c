@@ -9,6 +9,7 @@
 #include "base/capabilities.h"
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "cli/record/rights.h"
 #include "cli/record/summary.h"
 #include "process/namespaces.h"
 
@@ -93,6 +94,7 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 	TRY(session_make_recorder(session, &session->recorder));
 	session->start_due = clock_now() + options->delay;
 	TRY(start_if_due(session));
+	warn_of(&cli_warnings, capabilities_keep_only(rights_to_keep(session)));
 	return options->command ? launch_open_gate(&session->command) : NULL;
 }
 

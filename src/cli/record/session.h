@@ -22,6 +22,8 @@ struct session {
 	void *attend_context;
 	uint64_t attend_due; /* If not zero, a round of work comes at this time. */
 	bool is_continuous;  /* As in the recorder's options. */
+	const char
+		*written[2]; /* Files or directories that it writes, besides those of `options`. */
 
 	uint64_t start_due;	   /* When --delay is over. */
 	uint64_t started, stopped; /* When sampling did; zero until then. */
@@ -33,7 +35,10 @@ struct session {
 #define SESSION_OF(record_options) \
 	((struct session){ .options = (record_options), .targets = NO_TARGETS, .signals = -1 })
 
-/* Readies the recorder and lets the command go. If this fails, nothing has been recorded. */
+/*
+ * Readies the recorder, gives up the capabilities that are no longer needed, and lets the command
+ * go. If this fails, nothing has been recorded.
+ */
 MUST_CHECK struct error *session_begin(struct session *session, bool stdout_is_taken);
 void session_deinit(struct session *session);
 
