@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/inode.h"
+#include "base/numbers.h"
 
 enum {
 	LINKS_MAX = 40, /* As in the kernel. */
@@ -23,6 +25,8 @@ struct descent {
 	int fds[DEPTH_MAX]; /* What each component below the root led to. */
 	size_t depth;
 	unsigned links;
+	const struct author *author; /* May be NULL. */
+	bool is_barred;		     /* The author may not search some directory on the way. */
 	char rest[PATH_MAX];
 };
 
@@ -30,6 +34,16 @@ static void descent_deinit(struct descent *descent)
 {
 	while (descent->depth)
 		close(descent->fds[--descent->depth]);
+}
+
+/* `right` is S_IROTH or S_IXOTH. An owner can give themselves any. */
+static bool is_allowed(const struct author *author, int fd, mode_t right)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) &&
+	       (status.st_uid == author->user ||
+		(status.st_mode & (status.st_gid == author->group ? right << 3 : right)));
 }
 
 /* Puts the target of a link in place of the first `used` bytes of the path. Returns an errno. */
@@ -69,6 +83,8 @@ static int descent_step(struct descent *descent, int root_fd)
 	if (size > NAME_MAX || descent->depth == DEPTH_MAX)
 		return ENAMETOOLONG;
 	memcpy(name, descent->rest + slashes, size);
+	if (descent->author && !is_allowed(descent->author, directory, S_IXOTH))
+		descent->is_barred = true;
 	if (!strcmp(name, "..")) {
 		if (descent->depth)
 			close(descent->fds[--descent->depth]);
@@ -86,22 +102,28 @@ static int descent_step(struct descent *descent, int root_fd)
 	return 0;
 }
 
-struct error *open_path_by_steps(int root_fd, const char *path, int *path_fd)
+static struct error *descend(struct descent *descent, int root_fd, const char *path, int *path_fd)
 {
-	AUTO(descent) descent = { 0 };
 	size_t size = strlen(path);
 	int code = 0;
 
-	if (!size || size >= sizeof(descent.rest))
+	if (!size || size >= sizeof(descent->rest))
 		return error_errno(size ? ENAMETOOLONG : ENOENT, "%s", path);
-	memcpy(descent.rest, path, size + 1);
-	while (!code && descent.rest[0])
-		code = descent_step(&descent, root_fd);
+	memcpy(descent->rest, path, size + 1);
+	while (!code && descent->rest[0])
+		code = descent_step(descent, root_fd);
 	if (code)
 		return error_errno(code, "%s", path);
-	*path_fd = descent.depth ? descent.fds[--descent.depth]
-				 : openat(root_fd, ".", O_PATH | O_CLOEXEC);
+	*path_fd = descent->depth ? descent->fds[--descent->depth]
+				  : openat(root_fd, ".", O_PATH | O_CLOEXEC);
 	return *path_fd < 0 ? error_errno(errno, "%s", path) : NULL;
+}
+
+struct error *open_path_by_steps(int root_fd, const char *path, int *path_fd)
+{
+	AUTO(descent) descent = { 0 };
+
+	return descend(&descent, root_fd, path, path_fd);
 }
 
 static struct error *resolve(int root_fd, const char *path, int *path_fd)
@@ -154,5 +176,55 @@ struct error *open_regular(int root_fd, const char *path, int *fd)
 	AUTO_FD path_fd = -1;
 
 	TRY(open_path(root_fd, path, &path_fd));
+	return error_prefix(open_reopen(path_fd, fd), "%s", path);
+}
+
+bool open_is_kernel_interface(int fd)
+{
+	static const uint32_t types[] = { PROC_SUPER_MAGIC,    SYSFS_MAGIC,	   DEBUGFS_MAGIC,
+					  TRACEFS_MAGIC,       SECURITYFS_MAGIC,   BPF_FS_MAGIC,
+					  CGROUP2_SUPER_MAGIC, CGROUP_SUPER_MAGIC, EFIVARFS_MAGIC,
+					  PSTOREFS_MAGIC,      SELINUX_MAGIC };
+	struct statfs filesystem;
+
+	if (fstatfs(fd, &filesystem))
+		return false;
+	for (size_t i = 0; i < ARRAY_COUNT(types); i++)
+		if ((uint32_t)filesystem.f_type == types[i])
+			return true;
+	return false;
+}
+
+/* Whether the author could have opened `found`, which is what `path` has just led us to. */
+static bool is_within_reach(const struct author *author, int root_fd, const char *path, int found)
+{
+	AUTO(descent) descent = { .author = author };
+	AUTO_FD our_root = root_fd < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+	AUTO_FD again = -1;
+	char whole[2 * PATH_MAX] = "";
+	struct stat first, second;
+
+	if (fstat(found, &first) || !is_allowed(author, found, S_IROTH))
+		return false;
+	if (first.st_uid == author->user)
+		return true;
+	if (root_fd < 0 && path[0] != '/' && !getcwd(whole, PATH_MAX))
+		return false;
+	(void)snprintf(whole + strlen(whole), PATH_MAX, "/%s", path);
+	error_destroy(descend(&descent, root_fd < 0 ? our_root : root_fd, whole, &again));
+	return !descent.is_barred && !fstat(again, &second) && same_inode(&first, &second);
+}
+
+struct error *open_for_author(struct author author, int root_fd, const char *path, int *fd)
+{
+	AUTO_FD path_fd = -1;
+
+	TRY(open_path(root_fd, path, &path_fd));
+	if (open_is_kernel_interface(path_fd))
+		return error_with_code(EINVAL, "%s: not a regular file", path);
+	if (author.user && author.user != geteuid() &&
+	    !is_within_reach(&author, root_fd, path, path_fd))
+		return error_with_code(EACCES, "%s: user %u, who named it, may not read it", path,
+				       author.user);
 	return error_prefix(open_reopen(path_fd, fd), "%s", path);
 }

@@ -11,12 +11,33 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 #include "base/error.h"
 
 /* Read-only and close-on-exec. */
 MUST_CHECK struct error *open_regular(int root_fd, const char *path, int *fd);
 
-/* The first half: an O_PATH descriptor of a regular file, whose identity fstat() can tell. */
+/* Who chose a path, as by writing it into a program. */
+struct author {
+	uid_t user;
+	gid_t group;
+};
+
+/*
+ * The same, but only if the file is the author's own, or its mode and those of the directories on
+ * the way let the author read it. Root and our own user are not held to that. Nobody gets a file of
+ * /proc, /sys or their like, where opening and reading can block or have effects.
+ */
+MUST_CHECK struct error *open_for_author(struct author author, int root_fd, const char *path,
+					 int *fd);
+
+/* Whether the file is one of those that the kernel makes up. */
+bool open_is_kernel_interface(int fd);
+
+/* The first half of open_regular(): an O_PATH descriptor of a regular file, whose identity fstat()
+ * can tell. */
 MUST_CHECK struct error *open_path(int root_fd, const char *path, int *path_fd);
 /* The second half: opens that very file, wherever its path now leads. Leaves `path_fd` open. */
 MUST_CHECK struct error *open_reopen(int path_fd, int *fd);

@@ -77,7 +77,7 @@ static struct elf_data read_settings(int root_fd, const char *path)
 	struct stat status;
 	AUTO_FD fd = -1;
 
-	error_destroy(open_regular(root_fd, path, &fd));
+	error_destroy(open_for_author((struct author){ 0 }, root_fd, path, &fd));
 	if (fd < 0 || fstat(fd, &status) || status.st_size > LARGEST_SETTINGS)
 		return data;
 	data.data = calloc(1, (size_t)status.st_size + 1);

@@ -62,7 +62,7 @@ static struct error *open_matching(const struct wanted *wanted, int root_fd, con
 	AUTO_PTR(elf_file) debug = NULL;
 	int fd;
 
-	TRY(open_regular(root_fd, path, &fd));
+	TRY(open_for_author(wanted->elf->author, root_fd, path, &fd));
 	TRY(elf_file_create(fd, path, &debug));
 	if (strcmp(debug->build_id, wanted->elf->build_id) != 0)
 		return error_new("%s has another build id", path);
@@ -149,11 +149,12 @@ bool debug_file_has_dwarf(const struct elf_file *elf)
 	return info && info->type != SHT_NOBITS && info->size;
 }
 
-struct elf_file *debug_file_open_named(const struct debug_search *search, const char *path)
+struct elf_file *debug_file_open_named(const struct debug_search *search, struct author author,
+				       const char *path)
 {
 	struct elf_file *file = NULL;
 	int fd;
-	struct error *error = open_regular(search->root_fd, path, &fd);
+	struct error *error = open_for_author(author, search->root_fd, path, &fd);
 
 	error_destroy(error ?: elf_file_create(fd, path, &file));
 	return file;
@@ -174,36 +175,36 @@ static struct elf_file *if_matching(struct elf_file *file, const char *id)
 	return file;
 }
 
-static struct elf_file *open_beside(const struct debug_search *search, const char *holder,
-				    const char *name, const char *id)
+static struct elf_file *open_beside(const struct debug_search *search, struct author author,
+				    const char *holder, const char *name, const char *id)
 {
 	int directory_size = name[0] == '/' ? 0 : (int)(basename(holder) - holder);
 	char path[2 * PATH_MAX];
 
 	(void)snprintf(path, sizeof(path), "%.*s%s", directory_size, holder, name);
-	return if_matching(debug_file_open_named(search, path), id);
+	return if_matching(debug_file_open_named(search, author, path), id);
 }
 
 static struct elf_file *find_shared(const struct elf_file *debug, const struct debug_search *search,
 				    const char *name, const char *id)
 {
 	const struct debug_search our_root = { .root_fd = -1 };
-	struct elf_file *shared = open_beside(search, debug->name, name, id);
+	struct elf_file *shared = open_beside(search, debug->author, debug->name, name, id);
 	char path[PATH_MAX], real_path[PATH_MAX] = "";
 
 	/* A relative name counts from the debug file itself, and not from a link to it. */
 	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", debug->fd);
 	if (!shared && readlink(path, real_path, sizeof(real_path) - 1) > 0)
-		shared = open_beside(search, real_path, name, id);
+		shared = open_beside(search, debug->author, real_path, name, id);
 	path_of_build_id(id, path, sizeof(path));
 	if (!shared)
-		shared = open_beside(search, "", path, id);
+		shared = open_beside(search, debug->author, "", path, id);
 	if (!shared)
-		shared = open_beside(&our_root, "", path, id);
+		shared = open_beside(&our_root, debug->author, "", path, id);
 	/* Debian's have no link by build id, and may be installed here for a container's files. */
 	if (!shared && !strncmp(name, DEBUG_DIRECTORY "/", strlen(DEBUG_DIRECTORY "/")) &&
 	    !strstr(name, ".."))
-		shared = open_beside(&our_root, "", name, id);
+		shared = open_beside(&our_root, debug->author, "", name, id);
 	return shared ?: if_matching(debug_file_find_elsewhere(search, id, name), id);
 }
 

@@ -29,7 +29,8 @@ MUST_CHECK struct error *debug_file_find_shared(const struct elf_file *debug,
 						struct elf_file **shared);
 
 /* A path that a profiled file names: a regular ELF file inside the process's root, or NULL. */
-struct elf_file *debug_file_open_named(const struct debug_search *search, const char *path);
+struct elf_file *debug_file_open_named(const struct debug_search *search, struct author author,
+				       const char *path);
 
 /* What `search->find_elsewhere` gives, or NULL. */
 struct elf_file *debug_file_find_elsewhere(const struct debug_search *search, const char *build_id,

@@ -250,15 +250,12 @@ static struct error *read_build_id(struct elf_file *elf)
 	return NULL;
 }
 
-static struct error *check_regular(int fd, const char *name, uint64_t *size)
+static struct error *check_regular(int fd, const char *name, struct stat *status)
 {
-	struct stat status;
-
-	if (fstat(fd, &status))
+	if (fstat(fd, status))
 		return error_errno(errno, "%s", name);
-	if (!S_ISREG(status.st_mode))
+	if (!S_ISREG(status->st_mode) || open_is_kernel_interface(fd))
 		return error_with_code(ENOEXEC, "%s: not a regular file", name);
-	*size = (uint64_t)status.st_size;
 	return NULL;
 }
 
@@ -266,6 +263,7 @@ struct error *elf_file_create(int fd, const char *name, struct elf_file **elf)
 {
 	AUTO_PTR(elf_file) file = calloc(1, sizeof *file);
 	struct layout layout = { 0 };
+	struct stat status;
 
 	if (!file) {
 		close(fd);
@@ -275,7 +273,9 @@ struct error *elf_file_create(int fd, const char *name, struct elf_file **elf)
 	file->name = strdup(name);
 	if (!file->name)
 		return error_no_memory();
-	TRY(check_regular(fd, name, &file->size));
+	TRY(check_regular(fd, name, &status));
+	file->size = (uint64_t)status.st_size;
+	file->author = (struct author){ status.st_uid, status.st_gid };
 	TRY(read_file_header(file, &layout));
 	TRY(read_extended_numbers(file, &layout));
 	TRY(read_segments(file, &layout.segments));
@@ -296,12 +296,12 @@ struct error *elf_file_open(const char *path, struct elf_file **elf)
 	AUTO_FD handle = open(path, O_PATH | O_CLOEXEC);
 	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	char same_file[32];
-	uint64_t size;
+	struct stat status;
 	int fd;
 
 	if (handle < 0)
 		return error_errno(errno, "cannot open %s", path);
-	TRY(check_regular(handle, path, &size));
+	TRY(check_regular(handle, path, &status));
 	snprintf(same_file, sizeof same_file, "/proc/self/fd/%d", handle);
 	fd = open(same_file, flags);
 	if (fd < 0 && errno == ENOENT) /* A build chroot may have no /proc. */

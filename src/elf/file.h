@@ -8,6 +8,7 @@
 
 #include "arch/arch.h"
 #include "base/cleanup.h"
+#include "base/open.h"
 #include "base/reader.h"
 #include "base/vector.h"
 
@@ -31,6 +32,7 @@ struct elf_file {
 	char *name; /* For messages. */
 	int fd;
 	uint64_t size;
+	struct author author;	 /* Its owner, who chose the paths in it. */
 	const struct arch *arch; /* NULL for a 32-bit file or an unknown machine: names only. */
 	bool is_64_bit;
 	uint16_t type;

@@ -59,9 +59,15 @@ static void start_again(struct jit_file *file)
 	file->offset = file->size = 0;
 }
 
-static struct error *check(const struct stat *status, const struct jit_owner *owner)
+static struct error *check(const struct jit_file *file, const struct stat *status,
+			   const struct jit_owner *owner)
 {
-	bool is_own = status->st_uid == 0;
+	/*
+	 * A process may have been root when it made the file. But any user can mount one of
+	 * root's there, in a namespace of their own. A jitdump is mapped, and so was readable.
+	 */
+	bool is_own =
+		status->st_uid == 0 && (file->format == JIT_DUMP || status->st_mode & S_IROTH);
 
 	for (size_t i = 0; i < ARRAY_COUNT(owner->users); i++)
 		is_own |= status->st_uid == owner->users[i];
@@ -91,7 +97,9 @@ static struct error *adopt(struct jit_file *file, int fd, const char *path,
 	/* It was left by an earlier process with this id. */
 	if (written_by(&status) < owner->started_at)
 		return NULL;
-	TRY(check(&status, owner));
+	TRY(check(file, &status, owner));
+	if (open_is_kernel_interface(fd))
+		return error_new("is not a regular file");
 	if (!file->path && !(file->path = strdup(path)))
 		return error_no_memory();
 	TRY(open_reopen(fd, &opened));

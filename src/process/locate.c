@@ -19,7 +19,8 @@ struct search {
 static bool try_path(struct search *search, int root_fd, const char *path)
 {
 	AUTO_FD fd = -1;
-	struct error *error = open_regular(root_fd, path, &fd);
+	/* To have mapped the file is proof enough that the process may have it. */
+	struct error *error = open_for_author((struct author){ 0 }, root_fd, path, &fd);
 
 	if (error) {
 		search->was_denied |= error->code == EACCES;

@@ -173,10 +173,34 @@ struct error *proc_list_descriptors(pid_t task, struct id_list *list)
 	return list_of_task(task, "fd", list);
 }
 
+/*
+ * process_vm_readv() waits for as long as a userfaultfd leaves a fault unanswered. This fails
+ * instead, but is slower, and also reads what the process has made unreadable.
+ */
+static ssize_t read_without_waiting(pid_t task, uint64_t address, void *into, size_t size)
+{
+	AUTO_FD memory = -1;
+	char path[32];
+
+	snprintf(path, sizeof path, "/proc/%d/mem", task);
+	memory = open(path, O_RDONLY | O_CLOEXEC);
+	return pread(memory, into, size, (off_t)address);
+}
+
+static bool anyone_can_trap_reads(void)
+{
+	static _Thread_local long setting = -1;
+
+	if (setting < 0)
+		setting = proc_read_number("/proc/sys/vm/unprivileged_userfaultfd", 0);
+	return setting;
+}
+
 size_t proc_read_memory(pid_t task, uint64_t address, void *into, size_t size)
 {
 	struct iovec local = { into, size }, remote = { (void *)address, size };
-	ssize_t count = process_vm_readv(task, &local, 1, &remote, 1, 0);
+	ssize_t count = anyone_can_trap_reads() ? read_without_waiting(task, address, into, size)
+						: process_vm_readv(task, &local, 1, &remote, 1, 0);
 
 	return count < 0 ? 0 : (size_t)count;
 }

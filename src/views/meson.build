@@ -3,6 +3,7 @@ sources += files(
   'annotate/choose.c',
   'annotate/instructions.c',
   'annotate/lines.c',
+  'annotate/source_file.c',
   'annotate/subject.c',
   'call_tree.c',
   'svg.c',

@@ -171,7 +171,7 @@ struct error *probed_files_open(struct probed_files *files, int root_fd, const c
 	int fd;
 
 	*file = NULL;
-	TRY(open_regular(root_fd, path, &fd));
+	TRY(open_for_author((struct author){ 0 }, root_fd, path, &fd));
 	return enter(files, fd, path, root_fd, file);
 }
 

@@ -96,7 +96,7 @@ static struct error *find_file(struct split_unit *split, Dwarf_Die *skeleton,
 	(void)snprintf(paths[1], PATH_MAX, "%.*s%s", beside, elf->name, name);
 	(void)snprintf(paths[2], PATH_MAX, "%.*s%s", beside, elf->name, basename(name));
 	for (size_t i = 0; i < ARRAY_COUNT(paths); i++)
-		if (open_matching(split, debug_file_open_named(search, paths[i]), id))
+		if (open_matching(split, debug_file_open_named(search, elf->author, paths[i]), id))
 			return NULL;
 	if (open_matching(split, debug_file_find_elsewhere(search, "", paths[0]), id))
 		return NULL;

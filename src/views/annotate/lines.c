@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
-#include "base/open.h"
 #include "base/text.h"
+#include "views/annotate/source_file.h"
 #include "views/annotate/subject.h"
 
 enum {
@@ -24,13 +24,13 @@ static void source_deinit(struct source *source)
 	VECTOR_DEINIT(&source->lines);
 }
 
-static struct error *source_init(struct source *source, const char *path)
+static struct error *source_init(struct source *source, const char *program, const char *path)
 {
 	AUTO_FD fd = -1;
 	struct stat status;
 	ssize_t size;
 
-	TRY(open_regular(-1, path, &fd));
+	TRY(source_file_open(program, path, &fd));
 	if (fstat(fd, &status) || status.st_size > LARGEST_SOURCE)
 		return error_new("%s: is too large", path);
 	source->modified = status.st_mtime;
@@ -117,12 +117,23 @@ static struct error *list_lines(struct subject *subject, const char *file, size_
 	return subject_tally(subject, list->numbers.count);
 }
 
+static const char *program_naming(const struct subject *subject, const char *file)
+{
+	const struct profile *profile = subject->table.profile;
+
+	VECTOR_EACH(spot, &subject->spots)
+		if (spot->mapping && !strcmp(spot->frame->file, file))
+			return profile_string(profile,
+					      profile_mapping(profile, spot->mapping)->path);
+	return "";
+}
+
 static struct error *write_file(struct subject *subject, const char *file, FILE *stream)
 {
 	int64_t start_time = subject->table.profile->start_time;
 	AUTO(line_list) list = { 0 };
 	AUTO(source) source = { 0 };
-	struct error *absent = source_init(&source, file);
+	struct error *absent = source_init(&source, program_naming(subject, file), file);
 	bool was_shown = true;
 
 	subject_write_heading(" Line  Source", stream);
