@@ -4,6 +4,14 @@
 #include "base/map.h"
 #include "runtime/runtime.h"
 
+/*
+ * The process chooses how long its lists and strings are. So each read is charged its size and a
+ * fee, and once this much is spent, all fail.
+ */
+enum {
+	MEMORY_BUDGET = 256 << 20
+};
+
 /* All zero but `process` is ready for use. A read that fails gives zeros, and sets `failed`. */
 struct memory {
 	const struct runtime_process *process;

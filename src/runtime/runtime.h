@@ -46,7 +46,8 @@ struct runtime_instance {
 };
 
 enum {
-	MAX_INLINED = 64
+	MAX_INLINED = 64,
+	MANAGED_LONGEST_NAME = 2047, /* Of a function or a file. Each runtime cuts its own. */
 };
 
 struct managed_name {
