@@ -125,6 +125,17 @@ static struct error *check_replaceable(const struct output *output, int director
 	return NULL;
 }
 
+/* The rule of fs.protected_fifos, which the kernel applies only with O_CREAT. */
+static bool may_be_planted(int directory, const struct statx *earlier)
+{
+	struct stat status;
+
+	return fstat(directory, &status) == 0 && (status.st_mode & S_ISVTX) &&
+	       (status.st_mode & (S_IWGRP | S_IWOTH)) && earlier->stx_uid != status.st_uid &&
+	       earlier->stx_uid != geteuid() &&
+	       earlier->stx_uid != plain_number(getenv("SUDO_UID"), UINT32_MAX - 1);
+}
+
 static struct error *open_in_directory(struct output *output)
 {
 	const char *slash = strrchr(output->path, '/');
@@ -146,6 +157,10 @@ static struct error *open_in_directory(struct output *output)
 	    errno != ENOENT)
 		return cannot_write(output, errno);
 
+	if (S_ISFIFO(earlier.stx_mode) && may_be_planted(directory, &earlier))
+		return error_with_code(
+			EACCES, "cannot write %s: it is user %u's FIFO, in a shared directory",
+			output->path, earlier.stx_uid);
 	if (S_ISCHR(earlier.stx_mode) || S_ISFIFO(earlier.stx_mode))
 		return adopt(output, openat(directory, name, direct | O_NOFOLLOW));
 	if (S_ISLNK(earlier.stx_mode) && is_dev(directory))

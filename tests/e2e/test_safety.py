@@ -125,6 +125,12 @@ def test_outputs_replace_other_users_files(owner: int, mode: int, sudo: bool,
     assert output.stat().st_uid == (NOBODY if sudo else 0)
 
 
+def test_another_users_fifo_in_a_shared_directory_is_no_output(tmp_path: Path) -> None:
+    shell(f"chmod 1777 .; mkfifo unspool.pb.gz; chown {NOBODY} unspool.pb.gz", tmp_path)
+    refusal = unspool("record", "true", cwd=tmp_path, env=NO_SUDO, status=125)
+    assert f"user {NOBODY}'s FIFO" in refusal.stderr
+
+
 def test_agent_makes_and_deletes_files_in_a_users_home(home: Home, tmp_path: Path) -> None:
     store, seen = home.path / "profiles", set[Path]()
 
@@ -252,7 +258,8 @@ def test_link_to_a_debug_file_leads_only_where_the_user_can_go(
               objcopy --only-keep-debug plain roots/plain.debug
               chmod {file_mode:o} roots/plain.debug
               objcopy -S --add-gnu-debuglink=roots/plain.debug plain
-              ln -s roots/plain.debug plain.debug; chown -h {NOBODY} plain plain.debug""", home.path)
+              ln -s roots/plain.debug plain.debug; chown -h {NOBODY} plain plain.debug""",
+          home.path)
     stacks = record.launched(home.as_user(program, 0.05)).stacks
     assert any(s.holds("inner") for s in stacks) == ((directory_mode, file_mode) == (0o755, 0o644))
 

@@ -76,7 +76,7 @@ static void note_trampoline(int number)
 
 int main(void)
 {
-	signal(SIGUSR1, note_trampoline);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = note_trampoline }, NULL);
 	raise(SIGUSR1);
 	FOR_CPU_SECONDS(0.08)
 		frame_pointer_cycle(500000);
