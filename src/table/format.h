@@ -99,5 +99,11 @@ struct region {
 #define REGION_NO_FILE (UINT16_MAX - 1)
 #define REGION_FILE_CLAIM UINT32_MAX /* An `index`; see struct claim. */
 
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* BPF has no such instruction, but nothing waits for a load whose value is not used. */
+#define PREFETCH(object) ((void)*(volatile __typeof__(object) *)&(object))
+
 /* Hides a value from the compiler, which would otherwise turn arithmetic into a branch. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))

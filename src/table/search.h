@@ -46,20 +46,21 @@ static ALWAYS_INLINE uint64_t table_search(const void *table, const struct regio
 {
 	uint64_t offset = address - region->base, bucket = offset >> TABLE_BUCKET_BITS;
 	uint32_t key = (uint32_t)offset << TABLE_RULE_BITS | TABLE_RULE_MASK;
-	uint32_t first, count, entry;
+	uint32_t place = region->index + (uint32_t)bucket, first, count, entry;
 	const uint32_t *word;
 
-	if (bucket >= region->buckets ||
-	    !(word = table_at(table, region->index + (uint32_t)bucket, 1)))
+	if (bucket >= region->buckets || !(word = table_page(table, place / TABLE_PAGE_WORDS)))
 		return packed_of_kind(PACKED_NONE);
-	first = *word;
-	if (!(word = table_at(table, region->index + (uint32_t)bucket + 1, 1)))
+	first = word[place % TABLE_PAGE_WORDS];
+	if (UNLIKELY(++place % TABLE_PAGE_WORDS == 0) &&
+	    !(word = table_page(table, place / TABLE_PAGE_WORDS)))
 		return packed_of_kind(PACKED_NONE);
-	count = *word - first;
+	OPAQUE(place);
+	count = word[place % TABLE_PAGE_WORDS] - first;
 	if (!(word = table_page(table, first / TABLE_PAGE_WORDS)))
 		return packed_of_kind(PACKED_NONE);
 	entry = table_bisect(word, first, count, key);
-	if (!count || entry > key) {
+	if (UNLIKELY(!count || entry > key)) {
 		/* The rule began in an earlier bucket. */
 		if (!(word = table_at(table, first - 1, 1)))
 			return packed_of_kind(PACKED_NONE);

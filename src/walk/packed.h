@@ -36,7 +36,7 @@ static ALWAYS_INLINE int read_return_address(struct walk *walk, uint64_t rule, u
 	return WALK_GOING;
 }
 
-/* Steps by a simple packed rule, with none of the assumptions of walk_cached(). */
+/* Steps by a simple packed rule, with none of the assumptions of walk_advance(). */
 WALK_FUNCTION int packed_step(struct walk *walk, uint64_t rule)
 {
 	bool is_guess = packed_source(rule) == SOURCE_FRAME_POINTER;

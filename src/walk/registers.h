@@ -27,7 +27,7 @@ static ALWAYS_INLINE uint64_t load_word(const uint8_t *bytes)
 
 static ALWAYS_INLINE uint64_t window_word(const struct walk *walk, uint64_t address)
 {
-	return load_word(&walk->window[address % WALK_WINDOW]);
+	return load_word(&walk->window[(address - walk->window_start) % WALK_WINDOW]);
 }
 
 static ALWAYS_INLINE bool window_holds(const struct walk *walk, uint64_t address)
@@ -47,15 +47,25 @@ WALK_FUNCTION int walk_peek(struct walk *walk, uint64_t address)
 	return WALK_GOING;
 }
 
-/* The same, for a word that the next frames will follow: brings in the rest of its page too. */
+/* Reads up to the top of the stack if that is near, and else to the end of the page. */
+static ALWAYS_INLINE void window_move_to(struct walk *walk, uint64_t address)
+{
+	uint64_t start = address & -(uint64_t)WALK_LINE, size = walk->likely_top - start;
+
+	if (address >= walk->likely_top || size > WALK_WINDOW)
+		size = WALK_WINDOW - start % WALK_WINDOW;
+	size--;
+	OPAQUE(size);
+	walk->window_start = start;
+	walk->window_end = start + env_read(walk, start, walk->window, size % WALK_WINDOW + 1);
+}
+
+/* Like walk_peek(), for a word that the next frames will follow: brings in the rest of its page
+ * too. */
 static ALWAYS_INLINE int walk_read(struct walk *walk, uint64_t address)
 {
 	if (!window_holds(walk, address)) {
-		uint64_t offset = address % WALK_WINDOW;
-
-		walk->window_start = address;
-		walk->window_end = address + env_read(walk, address, &walk->window[offset],
-						      WALK_WINDOW - offset);
+		window_move_to(walk, address);
 		if (!window_holds(walk, address))
 			return walk_peek(walk, address);
 	}

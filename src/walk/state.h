@@ -5,12 +5,19 @@
 #include "walk/outcome.h"
 #include "walk/runtime_ids.h"
 
+/* The kernel copies faster between whole cache lines. A captured stack can begin anywhere. */
+#ifdef __bpf__
+#define WALK_LINE 64
+#else
+#define WALK_LINE 1
+#endif
+
 enum {
 	WALK_MAX_FRAMES = 4096, /* Words: a managed frame can take several. */
 	WALK_WINDOW = 4096, /* No page is smaller, so a window is readable whole or not at all. */
-	WALK_CACHE_SIZE = 2048,
+	WALK_CACHE_SIZE = 4096,
 	WALK_MAX_STACK_SWITCHES = 64,
-	WALK_PREFACE_WORDS = 16,
+	WALK_PREFACE_WORDS = 48,
 	MOST_HIJACKED = 64, /* The kernel's limit on nested uretprobes. */
 
 	MAX_RUNTIMES = 7,
@@ -93,11 +100,13 @@ struct cached_rule {
 	uint64_t rule;
 };
 
+/* What every walk touches is kept together, since each line and page of it is a cache miss. */
 struct walk {
 	uint64_t count;
 	uint64_t salt; /* Differs for each generation of each address space. */
 	uint64_t window_start, window_end;
-	uint64_t sources; /* Steps taken by each enum rule_source, 16 bits for each. */
+	uint64_t likely_top; /* Where the last whole walk ended. */
+	uint64_t sources;    /* Steps taken by each enum rule_source, 16 bits for each. */
 	uint32_t status;
 	uint32_t stack_switches;
 	/*
@@ -108,6 +117,9 @@ struct walk {
 	uint64_t settled;
 	uint32_t in_memory;	 /* Registers for which `at` holds an address, not the value. */
 	uint32_t lacks_red_zone; /* The captured stack begins at the stack pointer. */
+	uint32_t runtime;
+	uint32_t has_managed; /* Whether `managed` belongs to this walk. */
+	uint64_t is_urgent;   /* A step has met names that user space should read at once. */
 
 	struct region region; /* The last one searched. */
 	uint64_t region_salt;
@@ -115,17 +127,23 @@ struct walk {
 	uint32_t is_strict; /* As in struct walk_target. */
 	uint64_t value;	    /* What the last read gave. */
 	uint64_t code;	    /* Likewise, of code. */
+	struct hijacked_returns hijacked;
+
+	uint8_t window[WALK_WINDOW + 8]
+		__attribute__((aligned(WALK_LINE))); /* From `window_start`. */
+	uint64_t
+		preface[WALK_PREFACE_WORDS]; /* The environment's, such as a header to send with: */
+	uint64_t frames[WALK_MAX_FRAMES];    /* Innermost first. */
+	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
+	uint64_t trail[WALK_MAX_FRAMES];
+	/* In pairs, the newer first. */
+	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(32)));
 
 	/* A step by a general rule. */
 	struct general_rule general;
 	struct walk_position next;
 	uint64_t cfa;
 
-	struct hijacked_returns hijacked;
-
-	uint32_t runtime;
-	uint32_t has_managed; /* Whether `managed` belongs to this walk. */
-	uint64_t is_urgent;   /* A step has met names that user space should read at once. */
 	struct managed_position managed;
 	uint64_t layout_tag;
 	uint64_t layout[RUNTIME_LAYOUT_BYTES / 8];
@@ -133,15 +151,7 @@ struct walk {
 	uint64_t work[64];
 	uint64_t note_preface[4];
 	uint8_t note[RUNTIME_NOTE_BYTES] __attribute__((aligned(8)));
-
-	uint8_t window[WALK_WINDOW + 8] __attribute__((aligned(8))); /* By address % WALK_WINDOW. */
-	uint64_t preface[WALK_PREFACE_WORDS]; /* Room for a sample's header, to be sent with: */
-	uint64_t frames[WALK_MAX_FRAMES];     /* Innermost first. */
-	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
-	uint64_t trail[WALK_MAX_FRAMES];
-	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(16)));
-	/* Lasts between walks. All runtimes and processes share it, so tag entries with the salt.
-	 */
+	/* Lasts between walks. All runtimes and processes share it: tag entries with the salt. */
 	uint64_t runtime_cache[RUNTIME_CACHE_WORDS];
 };
 

@@ -6,14 +6,24 @@
 #include "walk/general.h"
 #include "walk/managed.h"
 
-/* Frames that one call of walk_cached() can take. A call costs more than a frame does. */
 enum {
-	WALK_RUN = 24
+	WALK_RUN = 40, /* Frames in one call of walk_advance(). A call costs more than a frame. */
+	WALK_DIRECT_RUNS = 10, /* Calls that are spared the cost of a loop's callback. */
 };
 
 static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
 {
-	return &walk->cache[(frame >> 2 ^ frame >> 13) % WALK_CACHE_SIZE];
+	return &walk->cache[(frame >> 1 ^ frame >> 12) & (WALK_CACHE_SIZE - 2)];
+}
+
+/*
+ * The next walk is likely to share frames with the last. Each rule that it needs is a cache miss
+ * that waits for the one before; these loads take them all at once.
+ */
+static ALWAYS_INLINE void walk_prefetch(struct walk *walk)
+{
+	for (uint64_t i = 1; i < WALK_RUN && i < walk->count; i++)
+		PREFETCH(cache_entry(walk, walk->frames[i])->tag);
 }
 
 /* Searches the tables. For a general rule, also fills `walk->general`. */
@@ -47,20 +57,29 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 	return claim | rule;
 }
 
-static ALWAYS_INLINE uint64_t walk_find_rule(struct walk *walk)
+/* The current frame's rule, which is not the first of its pair in the cache. */
+WALK_FUNCTION uint64_t walk_learn_rule(struct walk *walk)
 {
-	uint64_t frame = walk->at.frame, rule;
-	struct cached_rule *cached = cache_entry(walk, frame);
+	struct cached_rule *pair;
+	uint64_t frame, rule;
 
-	if (cached->tag == (frame ^ walk->salt))
-		return cached->rule;
-	rule = walk_search(walk, frame_address(frame));
-	/* A frame that is waiting for a call has been set up, so the fast path can take it. */
-	if (rule == packed_of_kind(PACKED_ANONYMOUS) && !walk_is_exact(walk))
-		rule = walk_follows_call(walk, frame + 1) > 0 ? RULE_WITH_FRAME
-							      : packed_of_kind(PACKED_NO_CALL);
-	if (packed_kind(rule) < PACKED_GENERAL)
-		*cached = (struct cached_rule){ frame ^ walk->salt, rule };
+	WALK_REQUIRE(walk);
+	frame = walk->at.frame;
+	pair = cache_entry(walk, frame);
+	rule = pair[1].rule;
+	if (pair[1].tag != (frame ^ walk->salt)) {
+		rule = walk_search(walk, frame_address(frame));
+		/* A frame that is waiting for a call has been set up, so the fast path can take it.
+		 */
+		if (UNLIKELY(rule == packed_of_kind(PACKED_ANONYMOUS)) && !walk_is_exact(walk))
+			rule = walk_follows_call(walk, frame + 1) > 0
+				       ? RULE_WITH_FRAME
+				       : packed_of_kind(PACKED_NO_CALL);
+	}
+	if (packed_kind(rule) < PACKED_GENERAL) {
+		pair[1] = pair[0];
+		pair[0] = (struct cached_rule){ frame ^ walk->salt, rule };
+	}
 	return rule;
 }
 
@@ -108,18 +127,11 @@ static ALWAYS_INLINE int offer_to_runtime(struct walk *walk, uint64_t rule)
 }
 
 /* Takes one step of any kind. A frame is recorded only if it lies in known code. */
-WALK_FUNCTION int walk_step(struct walk *walk)
+WALK_FUNCTION int walk_step_by(struct walk *walk, uint64_t rule)
 {
-	uint64_t rule;
 	int status;
 
 	WALK_REQUIRE(walk);
-	if (walk->count >= WALK_MAX_FRAMES)
-		return OUTCOME_TOO_DEEP;
-	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
-		return OUTCOME_BAD_FRAME;
-	walk_pass_trampoline(walk);
-	rule = walk_find_rule(walk);
 	if (packed_kind(rule) == PACKED_NO_MAPPING)
 		return WALK_DEFERRED;
 	if (packed_kind(rule) == PACKED_NO_CALL)
@@ -134,34 +146,59 @@ WALK_FUNCTION int walk_step(struct walk *walk)
 	return status;
 }
 
-/*
- * The fast path: takes frames for as long as the rule is cached and simple, and the words that it
- * needs are in the window. Gives whether it took all WALK_RUN.
- */
-WALK_FUNCTION int walk_cached(struct walk *walk)
+/* The same, from the start. */
+WALK_FUNCTION int walk_step(struct walk *walk)
 {
-	uint64_t frame, sp, count;
-	int taken = 0;
+	const struct cached_rule *cached;
 
 	WALK_REQUIRE(walk);
-	frame = walk->at.frame;
-	sp = walk->at.registers[NATIVE_SP];
-	count = walk->count;
-	if (count > WALK_MAX_FRAMES - WALK_RUN || walk_lacks_sp(walk))
-		return false;
-#pragma GCC unroll 1
-	for (; taken < WALK_RUN; taken++) {
-		const struct cached_rule *cached = cache_entry(walk, frame);
-		uint64_t rule = cached->rule, cfa = sp, lowest;
+	if (walk->count >= WALK_MAX_FRAMES)
+		return OUTCOME_TOO_DEEP;
+	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
+		return OUTCOME_BAD_FRAME;
+	walk_pass_trampoline(walk);
+	cached = cache_entry(walk, walk->at.frame);
+	return walk_step_by(walk, cached->tag == (walk->at.frame ^ walk->salt)
+					  ? cached->rule
+					  : walk_learn_rule(walk));
+}
 
-		if (cached->tag != (frame ^ walk->salt) ||
-		    rule & (PACKED_RUNTIME_MASK | UINT64_C(15) << PACKED_KIND_SHIFT))
+static ALWAYS_INLINE bool is_simple(uint64_t rule)
+{
+	return !(rule & (PACKED_RUNTIME_MASK | UINT64_C(15) << PACKED_KIND_SHIFT));
+}
+
+static ALWAYS_INLINE uint64_t simple_cfa(const struct walk *walk, uint64_t rule, uint64_t sp)
+{
+	return (UNLIKELY(rule & PACKED_FROM_FP) ? walk->at.registers[NATIVE_FP] : sp) +
+	       (rule >> 32);
+}
+
+/*
+ * Takes frames for as long as the rule is cached and simple, and its words are in the window. Gives
+ * the last rule that it found.
+ */
+static ALWAYS_INLINE uint64_t take_simple_frames(struct walk *walk)
+{
+	uint64_t frame = walk->at.frame, sp = walk->at.registers[NATIVE_SP], count = walk->count;
+	uint64_t rule = 0;
+
+#pragma GCC unroll 1
+	for (int taken = 0; taken < WALK_RUN; taken++) {
+		const struct cached_rule *cached = cache_entry(walk, frame);
+		uint64_t cfa, lowest;
+
+		if (LIKELY(cached->tag == (frame ^ walk->salt)))
+			rule = cached->rule;
+		else if (cached[1].tag == (frame ^ walk->salt))
+			rule = cached[1].rule;
+		else
 			break;
-		if (rule & PACKED_FROM_FP)
-			cfa = walk->at.registers[NATIVE_FP];
-		cfa += rule >> 32;
+		if (UNLIKELY(!is_simple(rule)))
+			break;
+		cfa = simple_cfa(walk, rule, sp);
 		lowest = cfa - native_lowest_depth(rule);
-		if (cfa <= sp || cfa > walk->window_end || lowest < walk->window_start)
+		if (UNLIKELY(cfa <= sp || cfa > walk->window_end || lowest < walk->window_start))
 			break;
 		if (native_saves_fp(rule))
 			walk->at.registers[NATIVE_FP] = window_word(walk, lowest);
@@ -174,22 +211,76 @@ WALK_FUNCTION int walk_cached(struct walk *walk)
 	walk->at.frame = frame;
 	walk->at.registers[NATIVE_SP] = sp;
 	walk->count = count;
-	return taken == WALK_RUN;
+	return rule;
+}
+
+static ALWAYS_INLINE bool needs_care(const struct walk *walk)
+{
+#ifndef __bpf__
+	if (walk->lacks_red_zone && walk_is_exact(walk))
+		return true;
+#endif
+	return walk->count > WALK_MAX_FRAMES - WALK_RUN || walk_lacks_sp(walk) ||
+	       is_trampoline(walk, walk->at.frame + 1) ||
+	       (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk));
+}
+
+/*
+ * The fast path: fetches the rule and the words that the current frame needs, and takes all the
+ * simple frames that follow. A sample finds this code out of the CPU's caches, so it is kept short
+ * and straight, and whatever is unusual is left to a call.
+ */
+WALK_FUNCTION int walk_advance(struct walk *walk)
+{
+	const struct cached_rule *cached;
+	uint64_t rule, cfa, lowest, count;
+
+	WALK_REQUIRE(walk);
+	if (UNLIKELY(needs_care(walk)))
+		return walk_step(walk);
+	cached = cache_entry(walk, walk->at.frame);
+	rule = cached->rule;
+	if (cached->tag != (walk->at.frame ^ walk->salt)) {
+		rule = walk_learn_rule(walk);
+		if (UNLIKELY(packed_source(rule) == SOURCE_FRAME_POINTER))
+			return walk_step_by(walk, rule);
+	}
+	if (UNLIKELY(!is_simple(rule)))
+		return walk_step_by(walk, rule);
+	cfa = simple_cfa(walk, rule, walk->at.registers[NATIVE_SP]);
+	lowest = cfa - native_lowest_depth(rule);
+	if (cfa > walk->window_end || lowest < walk->window_start)
+		window_move_to(walk, lowest);
+	count = walk->count;
+	rule = take_simple_frames(walk);
+	if (UNLIKELY(walk->count == count))
+		return walk_step_by(walk, cached->rule);
+	if (rule & PACKED_RUNTIME_MASK || packed_kind(rule) != PACKED_OUTERMOST)
+		return WALK_GOING;
+	walk->frames[walk->count++ % WALK_MAX_FRAMES] = walk->at.frame;
+	walk->sources += UINT64_C(1) << 16 * packed_source(rule);
+	walk->likely_top = walk->at.registers[NATIVE_SP];
+	return OUTCOME_WHOLE;
 }
 
 static long walk_some(uint32_t index, struct walk **context)
 {
 	struct walk *walk = *context;
 
-	if (index && walk_cached(walk))
-		return 0;
-	walk->status = (uint32_t)walk_step(walk);
+	(void)index;
+	walk->status = (uint32_t)walk_advance(walk);
 	return walk->status != WALK_GOING;
 }
 
 /* Walks from walk_begin() to an outcome, or to WALK_DEFERRED. */
 static ALWAYS_INLINE uint32_t walk_run(struct walk *walk)
 {
+#pragma GCC unroll 1
+	for (int round = 0; round < WALK_DIRECT_RUNS; round++) {
+		walk->status = (uint32_t)walk_advance(walk);
+		if (walk->status != WALK_GOING)
+			return walk->status;
+	}
 	/* A runtime can take rounds in which it pushes nothing. */
 	env_loop(walk, 2 * WALK_MAX_FRAMES, walk_some);
 	return walk->status == WALK_GOING ? OUTCOME_TOO_DEEP : walk->status;

@@ -9,7 +9,7 @@
 /* Sets the sample's identity, and gives the salt of its space; 0 if the kernel has none for it. */
 static __always_inline uint64_t find_space(struct scratch *scratch, struct task_struct *task)
 {
-	struct sample_record *sample = &scratch->sample;
+	struct sample_record *sample = &scratch->preface.sample;
 	const struct space *space;
 
 	sample->global_pid = scratch->walk.space = (uint32_t)task->tgid;
@@ -58,14 +58,50 @@ static __always_inline void describe_stacks(struct scratch *scratch, struct task
 	scratch->shadow_top = task_shadow_top(task);
 }
 
-static __always_inline void describe_task(struct sample_record *sample, struct task_struct *task,
-					  uint32_t scratch)
+/* Changes when user space changes any space, and a few times a second besides. */
+static __always_inline uint64_t stamp_of(const struct preface *last)
 {
-	sample->header = (struct record_header){ RECORD_SAMPLE, (uint16_t)role.tracer, scratch,
+	return *(volatile uint64_t *)&counters.space_changes + (last->sample.header.time >> 28);
+}
+
+/* Whether this scratch's last walk was of the same task, and what it found out still holds. */
+static __always_inline bool is_described(const struct scratch *scratch, struct task_struct *task)
+{
+	const struct preface *last = &scratch->preface;
+	/* With no branch between them, these loads miss the cache together. */
+	uint64_t difference = (last->task_start_time ^ task->start_time) |
+			      (last->task_id ^ (uint32_t)task->pid) |
+			      (last->sample.identity.exec_id ^ task->self_exec_id) |
+			      (last->task_stamp ^ stamp_of(last));
+
+	PREFETCH(task->comm[0]);
+	if (bpf_core_field_exists(task->utask))
+		PREFETCH(task->utask);
+	OPAQUE(difference);
+	return !difference && last->task_cgroups == (uint64_t)task->cgroups;
+}
+
+static __always_inline void describe_task(struct scratch *scratch, struct task_struct *task)
+{
+	struct preface *preface = &scratch->preface;
+
+	preface->task_stamp = stamp_of(preface);
+	preface->task_start_time = task->start_time;
+	preface->task_id = (uint32_t)task->pid;
+	preface->task_cgroups = (uint64_t)task->cgroups;
+	preface->sample.pid = local_pid(task);
+	preface->sample.tid = local_tid(task);
+	preface->sample.cgroup = task->cgroups->dfl_cgrp->kn->id;
+	scratch->walk.salt = find_space(scratch, task);
+}
+
+static __always_inline void begin_sample(struct scratch *scratch, struct task_struct *task,
+					 uint32_t number)
+{
+	struct sample_record *sample = &scratch->preface.sample;
+
+	sample->header = (struct record_header){ RECORD_SAMPLE, (uint16_t)role.tracer, number,
 						 bpf_ktime_get_ns() };
-	sample->pid = local_pid(task);
-	sample->tid = local_tid(task);
-	sample->cgroup = task->cgroups->dfl_cgrp->kn->id;
 	((uint64_t *)sample->comm)[0] = ((const uint64_t *)task->comm)[0];
 	((uint64_t *)sample->comm)[1] = ((const uint64_t *)task->comm)[1];
 }
@@ -120,21 +156,20 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 					   struct task_struct *task, enum whereabouts where)
 {
 	const struct native_frame *frame = (const void *)bpf_task_pt_regs(task);
-	uint64_t salt = find_space(scratch, task);
 	struct walk *walk = &scratch->walk;
 	uint32_t status;
 
-	walk_begin(walk, 0, salt);
-	scratch->sample.kernel_frames = 0;
-	if (where == IN_KERNEL || where == BETWEEN_MODES) {
+	walk_begin(walk, 0, walk->salt);
+	scratch->preface.sample.kernel_frames = 0;
+	if (UNLIKELY(where == IN_KERNEL || where == BETWEEN_MODES)) {
 		long size = bpf_get_stack(context, walk->frames, config.kernel_stack_limit * 8, 0);
 
 		walk->count = walk->settled = size > 0 ? (uint64_t)size / 8 : 0;
-		scratch->sample.kernel_frames = (uint16_t)walk->count;
+		scratch->preface.sample.kernel_frames = (uint16_t)walk->count;
 		if (walk->count >= config.kernel_stack_limit)
 			return OUTCOME_KERNEL_LIMIT;
 	}
-	if (where != IN_USER_CODE) {
+	if (UNLIKELY(where != IN_USER_CODE)) {
 		if (!has_user_stack(task, frame))
 			return OUTCOME_WHOLE;
 		if (where == BETWEEN_MODES)
@@ -143,9 +178,9 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 			return OUTCOME_UNSAFE_KERNEL;
 	}
 	walk_position_of(frame, &walk->at);
-	if (native_is_in_sigreturn(frame) && !place_in_sigreturn(walk, frame))
+	if (UNLIKELY(native_is_in_sigreturn(frame)) && !place_in_sigreturn(walk, frame))
 		return OUTCOME_NO_REGISTER;
-	if (native_is_32_bit(frame)) {
+	if (UNLIKELY(native_is_32_bit(frame))) {
 		walk_push(walk, 0, SOURCE_CFI);
 		walk->sources = 0;
 		return OUTCOME_COMPAT;
@@ -154,8 +189,8 @@ static __always_inline uint32_t take_stack(void *context, struct scratch *scratc
 	    !place_before_signal(walk, frame))
 		return OUTCOME_UNREADABLE;
 	undo_uprobes(walk, task, frame, where != IN_USER_CODE);
-	status = salt ? walk_run(walk) : WALK_DEFERRED;
-	if (status != OUTCOME_WHOLE)
+	status = walk->salt ? walk_run(walk) : WALK_DEFERRED;
+	if (UNLIKELY(status != OUTCOME_WHOLE))
 		describe_stacks(scratch, task);
 	return status;
 }

@@ -36,9 +36,9 @@ static __always_inline uint64_t pages_allowed(struct scratch *scratch)
 {
 	uint64_t used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA), pages;
 
-	if (scratch->sample.header.time - scratch->budget_time >=
+	if (scratch->preface.sample.header.time - scratch->budget_time >=
 	    DEFER_PERIOD_SECONDS * NANOSECONDS) {
-		scratch->budget_time = scratch->sample.header.time;
+		scratch->budget_time = scratch->preface.sample.header.time;
 		scratch->budget_spent = 0;
 	}
 	if (scratch->budget_spent >= DEFER_BUDGET || used >= config.ring_size / 8 * 7)
@@ -70,7 +70,7 @@ __noinline int defer(struct scratch *scratch)
 	record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
 	if (!record)
 		return OUTCOME_OVER_BUDGET;
-	record->header = scratch->sample.header;
+	record->header = scratch->preface.sample.header;
 	record->header.kind = RECORD_POSITION;
 	record->position = scratch->walk.at;
 	if (scratch->walk.has_managed)

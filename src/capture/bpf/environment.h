@@ -83,7 +83,7 @@ __noinline int send_note(struct walk *walk, uint64_t size)
 	if (!walk || size > RUNTIME_NOTE_BYTES)
 		return false;
 	record = (void *)(walk->note - sizeof *record);
-	record->header = ((const struct sample_record *)walk->frames - 1)->header;
+	record->header = preface_of(walk)->sample.header;
 	record->header.kind = RECORD_NOTE;
 	record->runtime = walk->runtime;
 	record->size = (uint32_t)size;
@@ -95,12 +95,16 @@ static ALWAYS_INLINE bool env_send_note(struct walk *walk, uint64_t size)
 	return send_note(walk, size);
 }
 
-static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
+__noinline int search_regions(struct walk *walk, uint64_t address)
 {
-	uint32_t key = walk->space; /* Linux 6.1 takes no key from a global function's argument. */
-	const struct space *space = bpf_map_lookup_elem(&spaces, &key);
+	const struct space *space;
 	uint64_t first = 0, count;
+	uint32_t key;
 
+	if (!walk)
+		return false;
+	key = walk->space; /* Linux 6.1 takes no key from a global function's argument. */
+	space = bpf_map_lookup_elem(&spaces, &key);
 	if (!space || space->salt != walk->salt)
 		return false;
 	count = space->count;
@@ -127,6 +131,28 @@ static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
 		walk->region.size = 0;
 		return false;
 	}
+	return true;
+}
+
+/* A stack goes to and fro between a few files. */
+static ALWAYS_INLINE bool env_find_region(struct walk *walk, uint64_t address)
+{
+	struct preface *preface = preface_of(walk);
+
+	if (UNLIKELY(preface->recent_salt != walk->salt)) {
+		preface->recent_salt = walk->salt;
+		for (int i = 0; i < RECENT_REGIONS; i++)
+			preface->recent[i].size = 0;
+	}
+	for (int i = 0; i < RECENT_REGIONS; i++) {
+		if (address - preface->recent[i].start < preface->recent[i].size) {
+			walk->region = preface->recent[i];
+			return true;
+		}
+	}
+	if (!search_regions(walk, address))
+		return false;
+	preface->recent[preface->next_recent++ % RECENT_REGIONS] = walk->region;
 	return true;
 }
 

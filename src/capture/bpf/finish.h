@@ -8,16 +8,16 @@
 /* To wake the reader costs more than a walk, so it takes a miss, new names or a filling ring. */
 static __always_inline uint64_t wakeup_flag(struct scratch *scratch, uint64_t size)
 {
-	const struct sample_record *sample = &scratch->sample;
+	const struct sample_record *sample = &scratch->preface.sample;
 
 	if (scratch->walk.is_urgent ||
 	    (sample->status == WALK_DEFERRED &&
 	     sample->header.time - sample->identity.start_time >= config.waking_age))
 		return BPF_RB_FORCE_WAKEUP;
-	scratch->unsignalled += sample->status == WALK_DEFERRED ? config.ring_size : size;
-	if (scratch->unsignalled < config.ring_size / 256)
+	scratch->preface.unsignalled += sample->status == WALK_DEFERRED ? config.ring_size : size;
+	if (scratch->preface.unsignalled < config.ring_size / 256)
 		return BPF_RB_NO_WAKEUP;
-	scratch->unsignalled = 0;
+	scratch->preface.unsignalled = 0;
 	if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.ring_size / 4)
 		return BPF_RB_NO_WAKEUP;
 	return BPF_RB_FORCE_WAKEUP;
@@ -35,13 +35,13 @@ static __always_inline void answer_probe(const struct scratch *scratch, uint64_t
 	if (call) {
 		call->tid = tid;
 		call->value = id;
-		call->scratch = (uint16_t)scratch->sample.header.scratch;
+		call->scratch = (uint16_t)scratch->preface.sample.header.scratch;
 	}
 }
 
 static __always_inline bool send_sample(struct scratch *scratch, uint32_t status)
 {
-	struct sample_record *sample = &scratch->sample;
+	struct sample_record *sample = &scratch->preface.sample;
 	uint64_t count = scratch->walk.count, size;
 
 	sample->status = (uint16_t)status;
@@ -56,21 +56,22 @@ static __always_inline int finish_sample(void *context, struct scratch *scratch,
 {
 	bool is_sent;
 
-	if (status == WALK_FOREIGN) {
+	if (UNLIKELY(status == WALK_FOREIGN)) {
 		if (role.tracer)
 			answer_probe(scratch, 0);
 		/* It returns only if that program is not loaded, or after too many such calls. */
 		bpf_tail_call(context, &unspool_walker, 1 + scratch->walk.runtime);
 	}
-	if (status != OUTCOME_WHOLE)
+	if (UNLIKELY(status != OUTCOME_WHOLE)) {
 		status = offer_hardware(context, scratch, status);
-	if (status == WALK_FOREIGN || status == WALK_DEFERRED)
-		status = (uint32_t)defer(scratch);
+		if (status == WALK_FOREIGN || status == WALK_DEFERRED)
+			status = (uint32_t)defer(scratch);
+	}
 	is_sent = send_sample(scratch, status);
 	if (!is_sent)
 		__sync_fetch_and_add(&counters.lost, 1);
 	if (role.tracer) {
-		answer_probe(scratch, is_sent ? scratch->sample.id : 0);
+		answer_probe(scratch, is_sent ? scratch->preface.sample.id : 0);
 		__sync_lock_test_and_set(&scratch->is_taken, 0);
 	}
 	return 0;

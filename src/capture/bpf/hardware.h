@@ -18,7 +18,7 @@ static __always_inline void send_branches(void *context, const struct scratch *s
 
 	if (!record)
 		return;
-	record->header = scratch->sample.header;
+	record->header = scratch->preface.sample.header;
 	record->header.kind = RECORD_BRANCHES;
 	size = bpf_read_branch_records(context, record->branches, sizeof record->branches, 0);
 	record->count = size > 0 ? (uint64_t)size / sizeof *record->branches : 0;

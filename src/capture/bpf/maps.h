@@ -10,13 +10,29 @@ const volatile struct sampler_config config = { 0 };
 const volatile struct role role SEC(ROLE_SECTION) = { 0 };
 struct sampler_counters counters = { 0 };
 
+enum {
+	RECENT_REGIONS = 4
+};
+
+/* What every sample uses, and so lies in the walk's preface, directly before its frames. */
+struct preface {
+	/* The regions that were searched last, in the space with this salt. */
+	uint64_t recent_salt, next_recent;
+	struct region recent[RECENT_REGIONS];
+	/* The task that `sample` describes. */
+	uint64_t task_start_time, task_id, task_cgroups, task_stamp;
+	uint64_t unsignalled; /* Bytes sent since the ring's level was last looked at. */
+	struct sample_record sample;
+};
+
+_Static_assert(sizeof(struct preface) <= sizeof(uint64_t) * WALK_PREFACE_WORDS, "must fit");
+
 /*
  * The working memory of one walk, which is larger than a per-CPU map allows. The sampler has one
  * for each CPU. Probes, which it can interrupt, have another for each CPU, and then some to spare.
  */
 struct scratch {
 	uint64_t is_taken, walks; /* By probes. */
-	uint64_t unsignalled;	  /* Bytes sent since the ring's level was last looked at. */
 	uint64_t budget_time, budget_spent;
 	uint64_t copy_from, pages_left;
 	/* Of the task. The runtimes' programs read no kernel struct, so they load without BTF. */
@@ -24,18 +40,22 @@ struct scratch {
 	uint64_t shadow_top; /* 0 if it has no shadow stack. */
 	union {
 		struct walk walk;
-		struct { /* In the walk's preface, directly before the frames. */
+		struct {
 			char before[__builtin_offsetof(struct walk, frames) -
-				    sizeof(struct sample_record)];
-			struct sample_record sample;
+				    sizeof(struct preface)];
+			struct preface preface;
 		};
 	};
 };
 
-_Static_assert(sizeof(struct sample_record) <= sizeof(uint64_t) * WALK_PREFACE_WORDS, "must fit");
+static __always_inline struct preface *preface_of(struct walk *walk)
+{
+	return (struct preface *)walk->frames - 1;
+}
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE); /* Only this makes the kernel align it. */
 	__uint(max_entries, 1);
 	__uint(key_size, sizeof(uint32_t));
 	__uint(value_size, sizeof(struct scratch));

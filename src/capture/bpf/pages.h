@@ -44,7 +44,7 @@ static long send_page(uint32_t index, struct scratch **context)
 	record = bpf_ringbuf_reserve(&ring, sizeof *record, 0);
 	if (!record)
 		return 1;
-	record->header = scratch->sample.header;
+	record->header = scratch->preface.sample.header;
 	record->header.kind = RECORD_PAGE;
 	record->address = address;
 	if (bpf_probe_read_user(record->bytes, WALK_WINDOW, (const void *)address))

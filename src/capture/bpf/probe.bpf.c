@@ -43,8 +43,10 @@ int walk_for_probe(void *context)
 		__sync_fetch_and_add(&counters.lost, 1);
 		return 0;
 	}
-	describe_task(&scratch->sample, task, number);
-	scratch->sample.id = ++scratch->walks << 16 | number;
-	scratch->sample.value = value;
+	if (!is_described(scratch, task))
+		describe_task(scratch, task);
+	begin_sample(scratch, task, number);
+	scratch->preface.sample.id = ++scratch->walks << 16 | number;
+	scratch->preface.sample.value = value;
 	return finish_sample(context, scratch, take_stack(context, scratch, task, where));
 }

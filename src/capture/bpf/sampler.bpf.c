@@ -26,17 +26,19 @@ SEC("perf_event")
 int on_sample(struct sample_context *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
+	uint32_t cpu = bpf_get_smp_processor_id();
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &cpu);
 	enum whereabouts where;
-	struct scratch *scratch;
-	uint32_t cpu;
 
-	if (!is_target(task))
-		return 0;
-	cpu = bpf_get_smp_processor_id();
-	scratch = bpf_map_lookup_elem(&scratches, &cpu);
 	if (!scratch)
 		return 0;
-	describe_task(&scratch->sample, task, cpu);
+	if (UNLIKELY(!is_described(scratch, task))) {
+		if (!is_target(task))
+			return 0;
+		describe_task(scratch, task);
+	}
+	walk_prefetch(&scratch->walk);
+	begin_sample(scratch, task, cpu);
 	where = native_is_kernel_address(context->interrupted.pc) ? IN_KERNEL : IN_USER_CODE;
 	if (config.with_branches && where == IN_KERNEL && is_between_modes(context, scratch, task))
 		where = BETWEEN_MODES;

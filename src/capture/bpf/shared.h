@@ -137,6 +137,7 @@ enum {
 };
 
 struct sampler_counters {
-	uint64_t lost;	     /* Samples that found the ring full. */
-	uint64_t unfollowed; /* Children that found the `followed` map full. */
+	uint64_t space_changes; /* By user space, which counts each once it is made. */
+	uint64_t lost;		/* Samples that found the ring full. */
+	uint64_t unfollowed;	/* Children that found the `followed` map full. */
 };

@@ -61,11 +61,11 @@ static __always_inline void undo_uprobes(struct walk *walk, struct task_struct *
 	const struct uprobe_task *probed = bpf_core_field_exists(task->utask) ? task->utask : NULL;
 	uint8_t before = 0;
 
-	if (is_in_kernel && native_may_follow_breakpoint(frame) &&
+	if (UNLIKELY(is_in_kernel) && native_may_follow_breakpoint(frame) &&
 	    !bpf_probe_read_user(&before, 1, (const void *)(frame->pc - 1)) &&
 	    before == NATIVE_BREAKPOINT)
 		walk->at.frame--;
-	if (!probed)
+	if (LIKELY(!probed))
 		return;
 	/* The probed instruction is run from a copy. */
 	if (probed->xol_vaddr && frame->pc - probed->xol_vaddr < STEPPED_BYTES)

@@ -270,6 +270,7 @@ static struct error *set_up(struct kernel_engine *kernel)
 
 	TRY(programs_load(setting, &kernel->programs));
 	kernel->spaces.fd = bpf_map__fd(kernel->programs->maps.spaces);
+	kernel->spaces.changes = &kernel->programs->bss->counters.space_changes;
 	kernel->spaces.tables.outer_fd = bpf_map__fd(kernel->programs->maps.tables);
 	kernel->spaces.layouts_fd = bpf_map__fd(kernel->programs->maps.layouts);
 	kernel->walkers =

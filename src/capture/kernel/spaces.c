@@ -153,6 +153,7 @@ void kernel_spaces_publish(struct kernel_spaces *spaces, struct process *process
 	/* If the map is full, this process's samples stay deferred. */
 	if (bpf_map_update_elem(spaces->fd, &global_pid, &space, BPF_ANY))
 		return;
+	__atomic_fetch_add(spaces->changes, 1, __ATOMIC_RELEASE);
 	process->published = hash;
 	process->global_pid = global_pid;
 }
@@ -166,6 +167,7 @@ void kernel_spaces_withdraw(const struct kernel_spaces *spaces, const struct pro
 	    (!bpf_map_lookup_elem(spaces->fd, &process->global_pid, &space) &&
 	     space.salt == process->salt)) {
 		bpf_map_delete_elem(spaces->fd, &process->global_pid);
+		__atomic_fetch_add(spaces->changes, 1, __ATOMIC_RELEASE);
 		kernel_runtimes_withdraw(spaces->layouts_fd, process);
 	}
 }

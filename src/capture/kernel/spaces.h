@@ -7,6 +7,7 @@
 
 struct kernel_spaces {
 	int fd, layouts_fd;
+	uint64_t *changes; /* Tells the programs that what they remember of a space may be old. */
 	uint64_t max_table_bytes;
 	struct kernel_tables tables;
 	const struct warnings *warnings;
