@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <malloc.h>
 
 #include "base/hash.h"
 #include "capture/kernel_code.h"
@@ -299,7 +300,7 @@ static bool start_kallsyms(struct locations *locations)
 
 void locations_read_ahead(struct locations *locations, const struct image_set *images)
 {
-	if (locations->is_live)
+	if (locations->is_live || locations->saves_memory)
 		return;
 	locations->has_early_kallsyms |= start_kallsyms(locations);
 	if (namer_worker_is_busy(&locations->file_worker))
@@ -309,6 +310,19 @@ void locations_read_ahead(struct locations *locations, const struct image_set *i
 		if (has_unnamed(*image) && is_open(&(*image)->locations->job))
 			error_destroy(offer_image(locations, *image));
 	namer_worker_start(&locations->file_worker);
+}
+
+void locations_make_room(struct locations *locations, const struct image_set *images)
+{
+	if (locations->is_live)
+		return;
+	locations->saves_memory = true;
+	namer_worker_stop(&locations->kernel_worker);
+	namer_job_reset(&locations->kernel_job);
+	VECTOR_EACH(image, &images->images)
+		if ((*image)->locations)
+			drop_namer(locations, *image);
+	malloc_trim(0);
 }
 
 static bool is_all_in_kernel_proper(const struct locations *locations, struct namer *namer)
@@ -391,7 +405,7 @@ void locations_name_all(struct locations *locations, const struct image_set *ima
 	/* The namers that are there already go first, and so make room for the others. */
 	if (!namer_worker_is_busy(&locations->kernel_worker)) {
 		drop_outdated_kallsyms(locations);
-		if (!start_kallsyms(locations))
+		if (locations->saves_memory || !start_kallsyms(locations))
 			warn_of(locations->warnings, name_in_kernel(locations));
 	}
 	namer_worker_stop(&locations->file_worker);

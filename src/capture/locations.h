@@ -16,7 +16,8 @@ struct locations {
 	VECTOR(uint8_t) marks; /* For each location, what has been found out about it. */
 	uint32_t kernel_mapping;
 	struct location_list unnamed_in_kernel;
-	bool is_live; /* Naming is repeated, so it keeps its namers. */
+	bool is_live;	   /* Naming is repeated, so it keeps its namers. */
+	bool saves_memory; /* Nothing is read ahead, and one namer is made at a time. */
 	struct namer_job kernel_job;
 	bool has_early_kallsyms; /* The job began while the kernel could still load code. */
 	uint64_t kernel_stamp;
@@ -45,6 +46,9 @@ bool locations_ends_call(struct locations *locations, const struct image *image,
  * is for calling again and again while samples come in.
  */
 void locations_read_ahead(struct locations *locations, const struct image_set *images);
+
+/* Frees what was read ahead, and reads ahead no more. */
+void locations_make_room(struct locations *locations, const struct image_set *images);
 
 /*
  * For a recording without end, before each naming. Frees the symbols of the files that have had no

@@ -66,6 +66,13 @@ static void set_busy(void *context, bool is_busy)
 		stand_in_end(&recorder->stand_in);
 }
 
+static void make_room(void *context)
+{
+	struct intake *intake = &((struct recorder *)context)->intake;
+
+	locations_make_room(&intake->collector.locations, &intake->processes.files.images);
+}
+
 static void retire_image(void *context, struct image *image)
 {
 	struct recorder *recorder = context;
@@ -218,6 +225,7 @@ static struct error *set_up(struct recorder *recorder)
 	intake->processes.files.images = (struct image_set){ .warnings = options->warnings,
 							     .retire = retire_image,
 							     .release_table = release_table,
+							     .make_room = make_room,
 							     .set_busy = set_busy,
 							     .context = recorder };
 	setting.epoll_fd = recorder->epoll_fd = epoll_create1(EPOLL_CLOEXEC);

@@ -15,6 +15,8 @@ enum {
 	MOST_UNUSED_IMAGES = 128,
 	SMALL_FILE = 2 << 20,
 	MOST_COPIED_BYTES = 64 << 20,
+	/* A table takes about five times its .eh_frame while it is made. */
+	LARGE_EH_FRAME = 2 << 20,
 };
 
 #define RECENTLY (3600 * SECOND)
@@ -233,6 +235,13 @@ static bool lacks(const struct table *table, uint64_t address)
 	return packed_kind(table_search(table, &region, address)) == PACKED_NONE;
 }
 
+static bool is_large(const struct elf_file *elf)
+{
+	const struct elf_section *section = elf_find_section(elf, ".eh_frame");
+
+	return section && section->size >= LARGE_EH_FRAME;
+}
+
 static void drop_table(struct image_set *set, struct image *image)
 {
 	set->tables_built--;
@@ -253,6 +262,8 @@ const struct table *image_table(struct image_set *set, struct image *image, uint
 		struct error *error;
 
 		image_set_busy(set, true);
+		if (set->make_room && is_large(image->elf))
+			set->make_room(set->context);
 		error = build_table(image, address, set->warnings, &table);
 		image_set_busy(set, false);
 		/*

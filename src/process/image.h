@@ -47,6 +47,8 @@ struct image_set {
 	void (*retire)(void *context, struct image *image);
 	/* Called before a table is freed to make way for a fuller one. May be NULL. */
 	void (*release_table)(void *context, struct image *image);
+	/* Called before a table whose making takes tens of megabytes. May be NULL. */
+	void (*make_room)(void *context);
 	/* Called with true before slow work, such as a table, and with false after. May be NULL. */
 	void (*set_busy)(void *context, bool is_busy);
 	void *context;
