@@ -247,7 +247,7 @@ static uint32_t walk_noting_frames(struct walk *walk, const struct walk_target *
 		uint64_t sp = walk_lacks_sp(walk) ? UNKNOWN_SP : walk->at.registers[NATIVE_SP];
 		uint64_t frame = walk->at.frame, fp = walk->at.registers[NATIVE_FP];
 
-		walk->status = (uint32_t)walk_step(walk);
+		walk->status = (uint32_t)walk_step(walk, RULE_NOT_SOUGHT);
 		target->note_frame(target->context, frame, sp, fp);
 	}
 	return walk->status;

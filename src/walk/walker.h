@@ -11,6 +11,8 @@ enum {
 	WALK_DIRECT_RUNS = 10, /* Calls that are spared the cost of a loop's callback. */
 };
 
+#define RULE_NOT_SOUGHT UINT64_MAX
+
 static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
 {
 	return &walk->cache[(frame >> 1 ^ frame >> 12) & (WALK_CACHE_SIZE - 2)];
@@ -127,11 +129,23 @@ static ALWAYS_INLINE int offer_to_runtime(struct walk *walk, uint64_t rule)
 }
 
 /* Takes one step of any kind. A frame is recorded only if it lies in known code. */
-WALK_FUNCTION int walk_step_by(struct walk *walk, uint64_t rule)
+WALK_FUNCTION int walk_step(struct walk *walk, uint64_t rule)
 {
 	int status;
 
 	WALK_REQUIRE(walk);
+	if (walk->count >= WALK_MAX_FRAMES)
+		return OUTCOME_TOO_DEEP;
+	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
+		return OUTCOME_BAD_FRAME;
+	if (rule == RULE_NOT_SOUGHT) {
+		const struct cached_rule *cached;
+
+		walk_pass_trampoline(walk);
+		cached = cache_entry(walk, walk->at.frame);
+		rule = cached->tag == (walk->at.frame ^ walk->salt) ? cached->rule
+								    : walk_learn_rule(walk);
+	}
 	if (packed_kind(rule) == PACKED_NO_MAPPING)
 		return WALK_DEFERRED;
 	if (packed_kind(rule) == PACKED_NO_CALL)
@@ -144,23 +158,6 @@ WALK_FUNCTION int walk_step_by(struct walk *walk, uint64_t rule)
 	if (status == OUTCOME_WHOLE)
 		walk->sources += UINT64_C(1) << 16 * packed_source(rule);
 	return status;
-}
-
-/* The same, from the start. */
-WALK_FUNCTION int walk_step(struct walk *walk)
-{
-	const struct cached_rule *cached;
-
-	WALK_REQUIRE(walk);
-	if (walk->count >= WALK_MAX_FRAMES)
-		return OUTCOME_TOO_DEEP;
-	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
-		return OUTCOME_BAD_FRAME;
-	walk_pass_trampoline(walk);
-	cached = cache_entry(walk, walk->at.frame);
-	return walk_step_by(walk, cached->tag == (walk->at.frame ^ walk->salt)
-					  ? cached->rule
-					  : walk_learn_rule(walk));
 }
 
 static ALWAYS_INLINE bool is_simple(uint64_t rule)
@@ -225,10 +222,17 @@ static ALWAYS_INLINE bool needs_care(const struct walk *walk)
 	       (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk));
 }
 
+/* It is not called from here, since Linux 6.1 lets calls nest only eight deep. */
+static ALWAYS_INLINE int leave_to_step(struct walk *walk, uint64_t rule)
+{
+	walk->value = rule;
+	return WALK_UNDECIDED;
+}
+
 /*
  * The fast path: fetches the rule and the words that the current frame needs, and takes all the
  * simple frames that follow. A sample finds this code out of the CPU's caches, so it is kept short
- * and straight, and whatever is unusual is left to a call.
+ * and straight, and whatever is unusual is left to walk_step().
  */
 WALK_FUNCTION int walk_advance(struct walk *walk)
 {
@@ -237,16 +241,16 @@ WALK_FUNCTION int walk_advance(struct walk *walk)
 
 	WALK_REQUIRE(walk);
 	if (UNLIKELY(needs_care(walk)))
-		return walk_step(walk);
+		return leave_to_step(walk, RULE_NOT_SOUGHT);
 	cached = cache_entry(walk, walk->at.frame);
 	rule = cached->rule;
 	if (cached->tag != (walk->at.frame ^ walk->salt)) {
 		rule = walk_learn_rule(walk);
 		if (UNLIKELY(packed_source(rule) == SOURCE_FRAME_POINTER))
-			return walk_step_by(walk, rule);
+			return leave_to_step(walk, rule);
 	}
 	if (UNLIKELY(!is_simple(rule)))
-		return walk_step_by(walk, rule);
+		return leave_to_step(walk, rule);
 	cfa = simple_cfa(walk, rule, walk->at.registers[NATIVE_SP]);
 	lowest = cfa - native_lowest_depth(rule);
 	if (cfa > walk->window_end || lowest < walk->window_start)
@@ -254,7 +258,7 @@ WALK_FUNCTION int walk_advance(struct walk *walk)
 	count = walk->count;
 	rule = take_simple_frames(walk);
 	if (UNLIKELY(walk->count == count))
-		return walk_step_by(walk, cached->rule);
+		return leave_to_step(walk, cached->rule);
 	if (rule & PACKED_RUNTIME_MASK || packed_kind(rule) != PACKED_OUTERMOST)
 		return WALK_GOING;
 	walk->frames[walk->count++ % WALK_MAX_FRAMES] = walk->at.frame;
@@ -268,7 +272,10 @@ static long walk_some(uint32_t index, struct walk **context)
 	struct walk *walk = *context;
 
 	(void)index;
-	walk->status = (uint32_t)walk_advance(walk);
+	if (walk->status != WALK_UNDECIDED)
+		walk->status = (uint32_t)walk_advance(walk);
+	if (walk->status == WALK_UNDECIDED)
+		walk->status = (uint32_t)walk_step(walk, walk->value);
 	return walk->status != WALK_GOING;
 }
 
@@ -279,8 +286,10 @@ static ALWAYS_INLINE uint32_t walk_run(struct walk *walk)
 	for (int round = 0; round < WALK_DIRECT_RUNS; round++) {
 		walk->status = (uint32_t)walk_advance(walk);
 		if (walk->status != WALK_GOING)
-			return walk->status;
+			break;
 	}
+	if (LIKELY(walk->status == OUTCOME_WHOLE))
+		return OUTCOME_WHOLE;
 	/* A runtime can take rounds in which it pushes nothing. */
 	env_loop(walk, 2 * WALK_MAX_FRAMES, walk_some);
 	return walk->status == WALK_GOING ? OUTCOME_TOO_DEEP : walk->status;

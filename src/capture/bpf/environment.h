@@ -95,16 +95,12 @@ static ALWAYS_INLINE bool env_send_note(struct walk *walk, uint64_t size)
 	return send_note(walk, size);
 }
 
-__noinline int search_regions(struct walk *walk, uint64_t address)
+static ALWAYS_INLINE bool search_regions(struct walk *walk, uint64_t address)
 {
-	const struct space *space;
+	uint32_t key = walk->space; /* Linux 6.1 takes no key from a global function's argument. */
+	const struct space *space = bpf_map_lookup_elem(&spaces, &key);
 	uint64_t first = 0, count;
-	uint32_t key;
 
-	if (!walk)
-		return false;
-	key = walk->space; /* Linux 6.1 takes no key from a global function's argument. */
-	space = bpf_map_lookup_elem(&spaces, &key);
 	if (!space || space->salt != walk->salt)
 		return false;
 	count = space->count;
