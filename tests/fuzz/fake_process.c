@@ -232,10 +232,10 @@ void fake_image_build(struct fake_image *image, unsigned variant)
 	};
 	static char name[] = "fake";
 
-	image->file = (struct elf_file){ name,
-					 -1,
-					 FAKE_FILE_END,
-					 &arch_x86_64,
+	image->file = (struct elf_file){ .name = name,
+					 .fd = -1,
+					 .size = FAKE_FILE_END,
+					 .arch = &arch_x86_64,
 					 .is_64_bit = true,
 					 .type = ET_EXEC,
 					 .segments = { segments, .count = ARRAY_COUNT(segments) } };
