@@ -22,7 +22,10 @@ cli_sources += files(
   'record/targets.c',
   'report.c',
   'top.c',
+  'top/draw.c',
+  'top/live.c',
   'top/options.c',
+  'top/terminal.c',
   'top/transcript.c',
   'verify.c',
   'sframe.c',
@@ -35,3 +38,5 @@ cli_sources += files(
   'sframe/making.c',
   'sframe/verdict.c',
 )
+libraries += cc.find_library('ncursesw')
+libraries += cc.find_library('tinfo', required: false)

@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "cli/record/session.h"
+#include "cli/top/draw.h"
 #include "cli/top/options.h"
+#include "cli/top/terminal.h"
 #include "cli/top/transcript.h"
-#include "views/live/draw.h"
-#include "views/live/terminal.h"
 
 /* So that the screen is not empty for a whole interval. */
 #define FIRST_REFRESH (250 * MILLISECOND)

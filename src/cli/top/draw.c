@@ -1,4 +1,4 @@
-#include "views/live/draw.h"
+#include "cli/top/draw.h"
 
 #include <curses.h>
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/text.h"
-#include "views/live/terminal.h"
+#include "cli/top/terminal.h"
 
 enum {
 	LINE_TITLE,

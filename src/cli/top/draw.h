@@ -1,7 +1,7 @@
 /* Puts the live view on the terminal. */
 #pragma once
 
-#include "views/live/live.h"
+#include "cli/top/live.h"
 
 /* Scrolls so that the cursor is seen. */
 void live_draw(struct live *live);

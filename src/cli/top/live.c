@@ -1,11 +1,11 @@
-#include "views/live/live.h"
+#include "cli/top/live.h"
 
 #include <curses.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "views/live/draw.h"
+#include "cli/top/draw.h"
 
 #define CONTROL(letter) ((letter)&0x1f)
 

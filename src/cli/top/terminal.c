@@ -1,4 +1,4 @@
-#include "views/live/terminal.h"
+#include "cli/top/terminal.h"
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
