@@ -29,7 +29,8 @@ const char *archive_name(const struct archive_file *file, char name[ARCHIVE_NAME
 	return name;
 }
 
-bool archive_parse_name(const char *name, struct archive_file *file)
+/* False for any name that archive_name() would not give. */
+static bool parse_name(const char *name, struct archive_file *file)
 {
 	struct tm utc = { 0 };
 	char *rest = strptime(name, START_FORMAT, &utc), again[ARCHIVE_NAME_SIZE];
@@ -69,7 +70,7 @@ static struct error *add_entries(struct archive *archive, DIR *entries, const ch
 		entry = readdir(entries);
 		if (!entry)
 			return errno ? error_errno(errno, "cannot list %s", path) : NULL;
-		if (!archive_parse_name(entry->d_name, &file) || file.start >= until ||
+		if (!parse_name(entry->d_name, &file) || file.start >= until ||
 		    file.start + file.duration <= since ||
 		    fstatat(dirfd(entries), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
 		    !S_ISREG(status.st_mode))

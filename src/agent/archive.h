@@ -25,9 +25,6 @@ struct archive {
 /* Returns `name`. */
 const char *archive_name(const struct archive_file *file, char name[ARCHIVE_NAME_SIZE]);
 
-/* False for any name that archive_name() would not give. */
-bool archive_parse_name(const char *name, struct archive_file *file);
-
 /*
  * Lists the regular files with such names that cover some time from `since` up to `until`, in place
  * of what `archive` held. `path` is for errors.

@@ -158,12 +158,3 @@ struct error *call_tree_finish(struct call_tree *tree)
 	}
 	return NULL;
 }
-
-uint32_t call_tree_skip(const struct call_tree *tree, uint32_t node)
-{
-	const struct call_node *nodes = tree->nodes.items;
-
-	while (node && !nodes[node].next_sibling)
-		node = nodes[node].parent;
-	return nodes[node].next_sibling;
-}

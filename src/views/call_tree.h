@@ -36,14 +36,3 @@ MUST_CHECK struct error *call_tree_add(struct call_tree *tree, const struct fram
 
 /* Sums the totals and orders the children. Call it once every `self` is final. */
 MUST_CHECK struct error *call_tree_finish(struct call_tree *tree);
-
-/* The node after `node` and all below it, in depth-first order; 0 at the end. */
-uint32_t call_tree_skip(const struct call_tree *tree, uint32_t node);
-
-/* The node after `node` in depth-first order; 0 at the end. */
-static inline uint32_t call_tree_next(const struct call_tree *tree, uint32_t node)
-{
-	uint32_t child = tree->nodes.items[node].first_child;
-
-	return child ? child : call_tree_skip(tree, node);
-}
