@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "capture/libraries.h"
 #include "process/code.h"
 
 /*
@@ -16,13 +15,3 @@ unsigned foresee_command(struct image_set *images, const char *command, bool is_
 
 /* The same for a process that is running, whose files are known. */
 unsigned foresee_process(const struct process_view *view, bool is_urgent);
-
-/*
- * Lists the files that a command will map as it starts, and those of any program that its arguments
- * name, since it may be a wrapper such as env or sh -c. Either may be NULL.
- */
-MUST_CHECK struct error *foresee_files(const char *command, char *const *arguments,
-				       struct path_list *list);
-
-/* The real path of a file, or else of a command on PATH; or NULL. The caller frees it. */
-char *foresee_path_of(const char *name);

@@ -48,6 +48,7 @@ sources += files(
   'choose.c',
   'cgroup_labels.c',
   'collector.c',
+  'command_files.c',
   'event_group.c',
   'foresee.c',
   'intake.c',

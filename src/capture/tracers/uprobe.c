@@ -6,7 +6,7 @@
 
 #include "base/inode.h"
 #include "base/open.h"
-#include "capture/foresee.h"
+#include "capture/command_files.h"
 #include "capture/kernel/objects.h"
 #include "capture/tracers/uprobe_names.h"
 #include "elf/dynamic.h"
@@ -190,7 +190,7 @@ static struct error *set_up(struct tracer *tracer)
 	self->file = strndup(file, strcspn(file, ":"));
 	if (!self->file)
 		return error_no_memory();
-	self->own_path = foresee_path_of(self->file);
+	self->own_path = command_path_of(self->file);
 	TRY(collector_add_column(collector, tracer->event, "count", &self->column));
 	collector_show_column(collector, self->column);
 	TRY(tracer_open(tracer, uprobe_program__elf_bytes));

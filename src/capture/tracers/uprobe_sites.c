@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "capture/foresee.h"
+#include "capture/command_files.h"
 #include "capture/tracers/uprobe_files.h"
 
 /* For what no record tells: a file is rewritten, a process joins the cgroup or ends unseen. */
@@ -363,7 +363,7 @@ static struct error *find_for_command(struct uprobe_sites *sites)
 	AUTO(path_list) paths = { 0 };
 
 	TRY(add_process(sites, options->ids[0], &process));
-	TRY(foresee_files(options->command, options->arguments, &paths));
+	TRY(command_files(options->command, options->arguments, &paths));
 	VECTOR_EACH(path, &paths.paths) {
 		struct probed_file *file;
 
