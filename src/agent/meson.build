@@ -3,5 +3,6 @@ sources += files(
   'ground.c',
   'labels.c',
   'metrics.c',
+  'push.c',
   'store.c',
 )

@@ -45,7 +45,7 @@ struct push {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct push_ledger ledger;
-	struct push_names unsent; /* Newest first, so that the next to go is the last. */
+	struct push_names unsent; /* Sorted, so the next to go is the last. */
 	struct counters counters;
 	struct news news;
 	uint64_t delay;		/* The back-off; 0 while requests succeed. */
@@ -96,57 +96,9 @@ static void tell(struct push *push, struct error *message)
 		error_destroy(message);
 }
 
-/* How many of the unsent sort after `name`. */
-static size_t place_of(const struct push *push, const char *name)
-{
-	size_t place = push->unsent.list.count;
-
-	while (place && strcmp(push->unsent.list.items[place - 1], name) <= 0)
-		place--;
-	return place;
-}
-
-static bool is_queued(const struct push *push, const char *name)
-{
-	size_t place = place_of(push, name);
-
-	return place < push->unsent.list.count && !strcmp(push->unsent.list.items[place], name);
-}
-
-static bool dequeue(struct push *push, const char *name)
-{
-	char **names = push->unsent.list.items;
-	size_t place = place_of(push, name);
-
-	if (!is_queued(push, name))
-		return false;
-	free(names[place]);
-	memmove(names + place, names + place + 1,
-		(--push->unsent.list.count - place) * sizeof *names);
-	return true;
-}
-
-static struct error *enqueue(struct push *push, const char *name)
-{
-	size_t place = place_of(push, name);
-	char **names, *copy;
-
-	if (is_queued(push, name))
-		return NULL;
-	TRY(VECTOR_RESERVE(&push->unsent.list, 1));
-	copy = strdup(name);
-	if (!copy)
-		return error_no_memory();
-	names = push->unsent.list.items;
-	memmove(names + place + 1, names + place,
-		(push->unsent.list.count++ - place) * sizeof *names);
-	names[place] = copy;
-	return NULL;
-}
-
 static void drop(struct push *push, const char *name)
 {
-	if (!is_queued(push, name))
+	if (!push_names_has(&push->unsent, name))
 		return;
 	push->counters.dropped++;
 	if (!push->is_dropping)
@@ -154,7 +106,7 @@ static void drop(struct push *push, const char *name)
 				     "only counted until the server is back",
 				     name));
 	push->is_dropping = true;
-	dequeue(push, name); /* This may free `name`. */
+	push_names_remove(&push->unsent, name); /* This may free `name`. */
 }
 
 /* The jitter keeps a fleet from coming back to its server all at once. */
@@ -218,7 +170,7 @@ static void begin(struct push *push, struct delivery *delivery)
 	} else if (error->code == ENOMEM || error->code == EMFILE || error->code == ENFILE) {
 		snprintf(shortage.reason, sizeof shortage.reason, "%s", error->message);
 		back_off(push, &shortage);
-	} else if (dequeue(push, delivery->name)) {
+	} else if (push_names_remove(&push->unsent, delivery->name)) {
 		/* It gets no mark, so the next start tries it again. */
 		push->counters.unreadable++;
 		tell(push, error_new("push: skipped %s: %s", delivery->name, error->message));
@@ -261,7 +213,7 @@ static void send_next(struct push *push, struct delivery *delivery)
 	}
 	if (++delivery->done < delivery->requests.bodies.count)
 		return;
-	if (dequeue(push, delivery->name))
+	if (push_names_remove(&push->unsent, delivery->name))
 		finish(push, delivery);
 	delivery_deinit(delivery);
 }
@@ -273,7 +225,7 @@ static void *run(void *context)
 	HOLD(push);
 
 	while (!push->stop) {
-		if (delivery.name[0] && !is_queued(push, delivery.name))
+		if (delivery.name[0] && !push_names_has(&push->unsent, delivery.name))
 			delivery_deinit(&delivery);
 		if (!push->unsent.list.count)
 			pthread_cond_wait(&push->changed, &push->lock);
@@ -288,18 +240,13 @@ static void *run(void *context)
 	return NULL;
 }
 
-static int compare_newest_first(const void *left, const void *right)
-{
-	return strcmp(*(char *const *)right, *(char *const *)left);
-}
-
 static struct error *read_ledger(struct push *push)
 {
 	AUTO(push_ledger) ledger = { -1 };
 	AUTO(push_names) unsent = { 0 };
 
 	TRY(push_ledger_init(&ledger, push->directory, &unsent));
-	VECTOR_SORT(&unsent.list, compare_newest_first);
+	push_names_sort(&unsent);
 	for (size_t i = push->unsent.list.count; i--;)
 		if (faccessat(ledger.directory, push->unsent.list.items[i], F_OK, 0))
 			drop(push, push->unsent.list.items[i]);
@@ -383,7 +330,8 @@ void push_add(struct push *push, const char *name)
 			return;
 		}
 		push_ledger_unmark(&push->ledger, name);
-		tell(push, error_prefix(enqueue(push, name), "push: %s waits for a restart", name));
+		tell(push, error_prefix(push_names_insert(&push->unsent, name),
+					"push: %s waits for a restart", name));
 		pthread_cond_broadcast(&push->changed);
 	}
 }

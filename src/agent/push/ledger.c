@@ -8,13 +8,6 @@
 #include "agent/archive.h"
 #include "agent/push.h"
 
-void push_names_deinit(struct push_names *names)
-{
-	VECTOR_EACH(name, &names->list)
-		free(*name);
-	VECTOR_DEINIT(&names->list);
-}
-
 /* Opened for each use, since it may be removed at any time, or not fit on the disk yet. */
 static int open_marks(const struct push_ledger *ledger)
 {

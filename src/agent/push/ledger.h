@@ -5,17 +5,11 @@
  */
 #pragma once
 
-#include "base/vector.h"
+#include "agent/push/names.h"
 
 struct push_ledger {
 	int directory; /* Of the profiles, or -1. */
 };
-
-struct push_names {
-	VECTOR(char *) list;
-};
-
-void push_names_deinit(struct push_names *names);
 
 /* Appends the profiles that have no mark, in no order, and removes marks that have no profile. */
 MUST_CHECK struct error *push_ledger_init(struct push_ledger *ledger, const char *directory,

@@ -1,8 +1,8 @@
 # libcurl is loaded when it is needed, so only its headers are used here.
 sources += files(
-  '../push.c',
   'client.c',
   'ledger.c',
+  'names.c',
   'requests.c',
   'series.c',
 )
