@@ -2,12 +2,10 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "rows/code/derive.h"
+#include "derived_rows.h"
 #include "rows/code/lookahead.h"
 #include "rows/code/tally.h"
-#include "rows/code/text.h"
 #include "rows/gather.h"
-#include "workbench.h"
 
 #define TOOL "aarch64-linux-gnu-"
 #define LIBRARIES "/usr/aarch64-linux-gnu/lib/"
@@ -18,57 +16,13 @@
 #define FRAMED "cfa=x29+16 ra=[cfa-8] x29=[cfa-16]"
 #define OUTERMOST "cfa=x0 ra=undefined"
 
-struct subject {
-	struct elf_file *elf;
-	struct row_set rows;
-	struct text text;
-};
-
-static void subject_deinit(struct subject *subject)
-{
-	text_deinit(&subject->text);
-	row_set_deinit(&subject->rows);
-	elf_file_destroy(subject->elf);
-}
-
-static void derive(struct subject *subject, const char *path)
-{
-	must(elf_file_open(path, &subject->elf));
-	must(text_init(&subject->text, subject->elf));
-	must(code_derive_rows(subject->elf, &(struct row_set){ .arch = &arch_arm64 },
-			      &subject->rows));
-}
-
-/* `code` follows an entry stub that calls it. The labels are only in the file "full". */
+/* `code` follows an entry stub that calls it. */
 static void assemble(struct subject *subject, const char *code)
 {
-	AUTO_FREE char *source = NULL;
-
-	assert_true(asprintf(&source,
-			     ".arch armv8.5-a+sve; .globl _start; _start: mov x29, #0; mov x30, #0;"
-			     "in_start: bl f; brk #0; g: ret; f: %s\n",
-			     code) > 0);
-	write_text("code.s", source);
-	SHELL(TOOL "as -o code.o code.s && " TOOL "ld -o full code.o && " TOOL
-		   "strip -o stripped full");
-	derive(subject, "stripped");
-}
-
-static const struct rule *rule_at(const struct subject *subject, uint64_t address)
-{
-	const struct row *row = row_set_find(&subject->rows, address);
-
-	return row ? row_set_rule(&subject->rows, row->rule) : NULL;
-}
-
-static void assert_rule(const struct rule *rule, const char *where, const char *wanted)
-{
-	char text[256] = "no row";
-
-	if (rule)
-		rule_describe(rule, &arch_arm64, text, sizeof text);
-	if (strcmp(text, wanted) != 0)
-		fail_msg("at %s: %s, and not %s", where, text, wanted);
+	assemble_with(subject, TOOL,
+		      ".arch armv8.5-a+sve; .globl _start; _start: mov x29, #0; mov x30, #0;"
+		      "in_start: bl f; brk #0; g: ret; f: ",
+		      code);
 }
 
 static bool fetch(void *text, uint64_t address, struct instruction *instruction)
@@ -90,7 +44,7 @@ static void check_rules(const char *code, bool looks_ahead, const char *const *w
 
 		if (looks_ahead)
 			rule = lookahead_find_rule(&ahead, address, &found) ? &found : NULL;
-		assert_rule(rule, wanted[0], wanted[1]);
+		assert_rule(&subject, rule, wanted[0], wanted[1]);
 	}
 }
 
@@ -170,8 +124,9 @@ static void instruction_moved_for_an_erratum_keeps_its_frame(void **state)
 	assemble(&stripped, PUSH "b e843419_0; a:" POP "ret; .type e843419_0, function;"
 				 "e843419_0: ldr x0, [x0]; b a");
 	derive(&full, "full");
-	assert_rule(rule_at(&stripped, address_of_label("e843419_0")), "stripped", PUSHED);
-	assert_rule(rule_at(&full, address_of_label("e843419_0")), "full", PUSHED);
+	assert_rule(&stripped, rule_at(&stripped, address_of_label("e843419_0")), "stripped",
+		    PUSHED);
+	assert_rule(&full, rule_at(&full, address_of_label("e843419_0")), "full", PUSHED);
 }
 
 static void call_that_does_not_return_ends_its_function(void **state)
@@ -246,7 +201,7 @@ static void covers_the_stubs_of_each_linker(void **state)
 		for (uint64_t at = plt->address; at < plt->address + plt->size; at += 4) {
 			assert_true(text_fetch(&subject.text, at, &one));
 			if (!one.is_padding)
-				assert_rule(rule_at(&subject, at), linkers[i],
+				assert_rule(&subject, rule_at(&subject, at), linkers[i],
 					    has_pushed ? "cfa=sp+16 ra=[cfa-8]" : ENTRY);
 			has_pushed = (has_pushed || one.effect_count == 3) && one.flow == FLOW_NEXT;
 		}

@@ -3,11 +3,9 @@
 #include <ucontext.h>
 
 #include "base/numbers.h"
-#include "rows/code/derive.h"
+#include "derived_rows.h"
 #include "rows/code/tally.h"
-#include "rows/code/text.h"
 #include "rows/gather.h"
-#include "workbench.h"
 
 #define ENTRY "cfa=rsp+8 ra=[cfa-8]"
 #define PUSHED_RBX "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]"
@@ -16,60 +14,24 @@
 #define OUTERMOST "cfa=rax ra=undefined"
 #define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
 
-struct derived {
-	struct elf_file *elf;
-	struct row_set rows;
-};
-
-static void derived_deinit(struct derived *derived)
+/* `code` follows an entry stub that calls it. */
+static void assemble(struct subject *subject, const char *code)
 {
-	row_set_deinit(&derived->rows);
-	elf_file_destroy(derived->elf);
-}
-
-static void derive(struct derived *derived, const char *path)
-{
-	must(elf_file_open(path, &derived->elf));
-	must(code_derive_rows(derived->elf, &(struct row_set){ .arch = &arch_x86_64 },
-			      &derived->rows));
-}
-
-/* `code` follows an entry stub that calls it. The labels are only in the file "full". */
-static void assemble(struct derived *derived, const char *code)
-{
-	AUTO_FREE char *source = NULL;
-
-	assert_true(asprintf(&source,
-			     ".globl _start; _start: xor %%ebp, %%ebp; in_start: call f; "
-			     "hlt\n.p2align 4; f: %s\n",
-			     code) > 0);
-	write_text("code.s", source);
-	SHELL("as -o code.o code.s && ld -o full code.o && strip -o stripped full");
-	derive(derived, "stripped");
-}
-
-static const struct rule *rule_at(const struct derived *derived, uint64_t address)
-{
-	const struct row *row = row_set_find(&derived->rows, address);
-
-	return row ? row_set_rule(&derived->rows, row->rule) : NULL;
+	assemble_with(
+		subject, "",
+		".globl _start; _start: xor %ebp, %ebp; in_start: call f; hlt\n.p2align 4; f: ",
+		code);
 }
 
 /* `wanted` is labels and their rules in turn, then NULL. */
 static void check_rules(const char *code, const char *const *wanted)
 {
-	AUTO(derived) derived = { 0 };
+	AUTO(subject) subject = { 0 };
 
-	assemble(&derived, code);
-	for (; *wanted; wanted += 2) {
-		const struct rule *rule = rule_at(&derived, address_of_label(wanted[0]));
-		char text[256] = "no row";
-
-		if (rule)
-			rule_describe(rule, &arch_x86_64, text, sizeof text);
-		if (strcmp(text, wanted[1]) != 0)
-			fail_msg("at %s: %s, and not %s", wanted[0], text, wanted[1]);
-	}
+	assemble(&subject, code);
+	for (; *wanted; wanted += 2)
+		assert_rule(&subject, rule_at(&subject, address_of_label(wanted[0])), wanted[0],
+			    wanted[1]);
 }
 
 #define CHECK(code, ...) check_rules(code, (const char *const[]){ __VA_ARGS__, NULL })
@@ -161,13 +123,13 @@ static void call_that_does_not_return_ends_its_function(void **state)
 static void callee_with_unwind_data_is_seen_not_to_return(void **state)
 {
 	AUTO(row_set) rows = { 0 };
-	AUTO(derived) derived = { 0 };
+	AUTO(subject) subject = { 0 };
 
 	(void)state;
-	assemble(&derived, "push %rbx; call die; g: inc %eax; jmp *%rdi; die: .cfi_startproc; call "
+	assemble(&subject, "push %rbx; call die; g: inc %eax; jmp *%rdi; die: .cfi_startproc; call "
 			   "*%rsi; .cfi_endproc");
-	must(rows_gather(derived.elf, NULL, NULL, &rows));
-	must(rows_add_derived(derived.elf, &rows));
+	must(rows_gather(subject.elf, NULL, NULL, &rows));
+	must(rows_add_derived(subject.elf, &rows));
 	assert_int_equal(
 		row_set_rule(&rows, row_set_find(&rows, address_of_label("g"))->rule)->cfa.offset,
 		8);
@@ -211,26 +173,26 @@ static void vfork_keeps_its_return_address_in_a_register(void **state)
 
 static void child_of_clone_is_outermost(void **state)
 {
-	AUTO(derived) derived = { 0 };
+	AUTO(subject) subject = { 0 };
 
 	(void)state;
-	assemble(&derived, "xor %eax, %eax; mov $56, %al; syscall; both: test %eax, %eax; jnz "
+	assemble(&subject, "xor %eax, %eax; mov $56, %al; syscall; both: test %eax, %eax; jnz "
 			   "parent; xor %ebp, %ebp;"
 			   "pop %rdi; child: call *%r9; hlt; parent: ret");
-	assert_int_equal(rule_at(&derived, address_of_label("both"))->flags, RULE_NEW_THREAD);
-	assert_int_equal(rule_at(&derived, address_of_label("child"))->ra.kind, VALUE_UNDEFINED);
-	assert_int_equal(rule_at(&derived, address_of_label("parent"))->flags, 0);
-	assert_int_equal(rule_at(&derived, address_of_label("parent"))->cfa.offset, 8);
+	assert_int_equal(rule_at(&subject, address_of_label("both"))->flags, RULE_NEW_THREAD);
+	assert_int_equal(rule_at(&subject, address_of_label("child"))->ra.kind, VALUE_UNDEFINED);
+	assert_int_equal(rule_at(&subject, address_of_label("parent"))->flags, 0);
+	assert_int_equal(rule_at(&subject, address_of_label("parent"))->cfa.offset, 8);
 }
 
 static void signal_trampoline_is_known_by_its_bytes(void **state)
 {
-	AUTO(derived) derived = { 0 };
+	AUTO(subject) subject = { 0 };
 
 	(void)state;
-	assemble(&derived, "ret; nop; restore: mov $15, %rax; syscall");
+	assemble(&subject, "ret; nop; restore: mov $15, %rax; syscall");
 	for (uint64_t at = address_of_label("restore") - 1, end = at + 10; at < end; at++) {
-		const struct rule *rule = rule_at(&derived, at);
+		const struct rule *rule = rule_at(&subject, at);
 
 		assert_int_equal(rule->flags, RULE_SIGNAL);
 		assert_int_equal(rule->cfa.offset,
@@ -244,20 +206,20 @@ static void functions_are_told_apart_without_symbols(void **state)
 	static const char *const starts[] = { "cold",	"_start",     "f",
 					      "called", "by_pointer", "by_tail_call" };
 	AUTO(function_ranges) functions = { 0 };
-	AUTO(derived) derived = { 0 };
+	AUTO(subject) subject = { 0 };
 
 	(void)state;
-	assemble(&derived, "push %rbx; call called; jne cold; 1: pop %rbx; jmp by_tail_call;"
+	assemble(&subject, "push %rbx; call called; jne cold; 1: pop %rbx; jmp by_tail_call;"
 			   "called: ret; by_pointer: push %rbx; pop %rbx; ret; by_tail_call: ret;"
 			   ".section .text.unlikely, \"ax\"; cold: jmp 1b");
-	must(rows_derived_functions(&derived.rows, &functions));
+	must(rows_derived_functions(&subject.rows, &functions));
 	assert_int_equal(functions.ranges.count, ARRAY_COUNT(starts));
 	for (size_t i = 0; i < ARRAY_COUNT(starts); i++)
 		assert_int_equal(functions.ranges.items[i].start, address_of_label(starts[i]));
 }
 
 /* The CFA's height at each instruction of a section, which must have a row. */
-static void check_stubs(const struct derived *derived, const char *section, const char *flags)
+static void check_stubs(const struct subject *subject, const char *section, const char *flags)
 {
 	AUTO_FREE char *listing = output_of(
 		"objdump -d --no-show-raw-insn -j %s full 2>&1 | grep -P '^ +\\w+:\\t' || echo",
@@ -268,7 +230,7 @@ static void check_stubs(const struct derived *derived, const char *section, cons
 
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
 		uint64_t address = strtoull(line, NULL, 16);
-		const struct rule *rule = rule_at(derived, address);
+		const struct rule *rule = rule_at(subject, address);
 		/* ld, gold and lld push the relocation's number before they come to the header. */
 		bool is_header =
 			!strcmp(section, ".plt") && line == listing && !strstr(flags, "mold");
@@ -300,16 +262,16 @@ static void covers_the_stubs_of_each_linker(void **state)
 	write_text("main.c",
 		   "#include <stdio.h>\nint main(void) { return puts(\"\") + getchar(); }\n");
 	for (size_t i = 0; i < ARRAY_COUNT(links); i++) {
-		AUTO(derived) derived = { 0 };
+		AUTO(subject) subject = { 0 };
 
 		SHELL("gcc -w %s -o full main.c 2>/dev/null && strip -o stripped full", links[i]);
-		derive(&derived, "stripped");
-		assert_non_null(elf_find_section(derived.elf, ".plt"));
+		derive(&subject, "stripped");
+		assert_non_null(elf_find_section(subject.elf, ".plt"));
 		for (size_t j = 0; j < ARRAY_COUNT(sections); j++)
-			check_stubs(&derived, sections[j], links[i]);
-		assert_int_equal(rule_at(&derived, address_of_label("frame_dummy"))->cfa.offset, 8);
+			check_stubs(&subject, sections[j], links[i]);
+		assert_int_equal(rule_at(&subject, address_of_label("frame_dummy"))->cfa.offset, 8);
 		assert_int_equal(
-			rule_at(&derived, address_of_label("__do_global_dtors_aux"))->cfa.offset,
+			rule_at(&subject, address_of_label("__do_global_dtors_aux"))->cfa.offset,
 			8);
 	}
 }
@@ -322,13 +284,13 @@ static void agrees_with_the_compiler_on_real_files(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
 		AUTO(row_set) compiled = { .arch = &arch_x86_64 };
-		AUTO(derived) derived = { 0 };
+		AUTO(subject) subject = { 0 };
 		struct tally tally;
 		uint64_t all;
 
-		derive(&derived, paths[i]);
-		must(cfi_read_eh_frame(derived.elf, &compiled, NULL));
-		must(tally_rows(derived.elf, &derived.rows, &compiled, NULL, &tally));
+		derive(&subject, paths[i]);
+		must(cfi_read_eh_frame(subject.elf, &compiled, NULL));
+		must(tally_rows(subject.elf, &subject.rows, &compiled, NULL, &tally));
 		all = tally.counts[RULES_AGREE] + tally.counts[RULES_ONE_IS_SILENT] +
 		      tally.counts[RULES_CONTRADICT];
 		assert_true(all > 100000);
@@ -363,14 +325,14 @@ static void cache_gives_what_the_decoder_does(void **state)
 
 static void bytes_that_are_not_code_give_orderly_rows(void **state)
 {
-	AUTO(derived) derived = { 0 };
+	AUTO(subject) subject = { 0 };
 	uint64_t end = 0;
 
 	(void)state;
 	SHELL("gzip -1 <" LIBRARIES "libc.so.6 | head -c 200000 >noise");
-	assemble(&derived, ".incbin \"noise\"");
-	assert_true(derived.rows.rows.count > 0);
-	VECTOR_EACH(row, &derived.rows.rows) {
+	assemble(&subject, ".incbin \"noise\"");
+	assert_true(subject.rows.rows.count > 0);
+	VECTOR_EACH(row, &subject.rows.rows) {
 		assert_true(row->start >= end);
 		end = row_end(row);
 	}
