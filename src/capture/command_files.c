@@ -16,28 +16,25 @@ enum {
 	LARGEST_LAUNCHER = 64 << 10,
 };
 
-/* Gives the path as a mapping would have it, or NULL. */
-static char *find_in(const char *directories, const char *name, int mode)
+static char *find_command(const char *name)
 {
+	const char *directories = getenv("PATH") ?: "/bin:/usr/bin";
 	char path[PATH_MAX];
 
+	if (!name)
+		return NULL;
 	if (strchr(name, '/'))
-		return access(name, mode) ? NULL : realpath(name, NULL);
+		return access(name, R_OK | X_OK) ? NULL : realpath(name, NULL);
 	do {
 		int length = (int)strcspn(directories, ":");
 
 		snprintf(path, sizeof path, "%.*s%s%s", length, directories, length ? "/" : "",
 			 name);
-		if (!access(path, mode))
+		if (!access(path, R_OK | X_OK))
 			return realpath(path, NULL);
 		directories += length;
 	} while (*directories++);
 	return NULL;
-}
-
-static char *find_command(const char *name)
-{
-	return name ? find_in(getenv("PATH") ?: "/bin:/usr/bin", name, R_OK | X_OK) : NULL;
 }
 
 char *command_path_of(const char *name)
@@ -97,37 +94,26 @@ char *command_own_library(const char *name)
 }
 #endif
 
-static int directory_length(const char *path)
-{
-	return (int)(basename(path) - path);
-}
-
 char *command_launched_library(const struct elf_file *elf)
 {
-	AUTO_FREE char *libc = NULL;
 	AUTO_FREE char *shared = NULL;
 	struct elf_dynamic dynamic = { 0 };
 	AUTO(elf_data) name = { 0 };
-	char places[3 * PATH_MAX];
+	char jvm[2 * PATH_MAX];
 
 	if (elf->size > LARGEST_LAUNCHER)
 		return NULL;
-	snprintf(places, sizeof places, "%.*s../lib/server/libjvm.so", directory_length(elf->name),
-		 elf->name);
-	if (!access(places, R_OK))
-		return realpath(places, NULL);
+	snprintf(jvm, sizeof jvm, "%.*s../lib/server/libjvm.so",
+		 (int)(basename(elf->name) - elf->name), elf->name);
+	if (!access(jvm, R_OK))
+		return realpath(jvm, NULL);
 	error_destroy(elf_dynamic_read(elf, &dynamic));
 	if (dynamic.first_library)
 		error_destroy(elf_dynamic_name(elf, &dynamic, dynamic.first_library, &name));
 	if (!name.data)
 		return NULL;
 	shared = command_own_library((const char *)name.data);
-	libc = command_own_library(LIBC);
-	if (shared || !libc)
-		return NULL;
-	snprintf(places, sizeof places, "%.*s../lib:%.*s", directory_length(elf->name), elf->name,
-		 directory_length(libc), libc);
-	return find_in(places, (const char *)name.data, R_OK);
+	return shared ? NULL : library_needed_by(elf->name, (const char *)name.data);
 }
 
 static struct error *add_files_of(const char *command, struct path_list *list)

@@ -328,6 +328,18 @@ struct error *libraries_of_program(const char *path, struct path_list *list)
 	return NULL;
 }
 
+char *library_needed_by(const char *program, const char *name)
+{
+	AUTO(loading) loading = { 0 };
+
+	if (try_file(&loading, program, "", 0))
+		error_destroy(load_needs(&loading, 0));
+	VECTOR_EACH(object, &loading.objects)
+		if (!strcmp(object->name, name))
+			return realpath(object->path, NULL);
+	return NULL;
+}
+
 static bool has_stem(const char *name, const char *stem)
 {
 	size_t length = strlen(stem);

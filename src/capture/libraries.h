@@ -17,6 +17,9 @@ void path_list_deinit(struct path_list *list);
 /* Adds a program, its loader, and all that is loaded with it in our environment. */
 MUST_CHECK struct error *libraries_of_program(const char *path, struct path_list *list);
 
+/* The real path of one that `program` itself names, or NULL. The caller frees it. */
+char *library_needed_by(const char *program, const char *name);
+
 /* Whether a user could mean this file name by `wanted`: libz.so.1 by libz.so, libz or z. */
 bool library_name_matches(const char *name, const char *wanted);
 
