@@ -1,7 +1,7 @@
 cli_sources += files(
-  'agent/push_options.c',
   'agent.c',
   'agent/options.c',
+  'agent/push_options.c',
   'annotate.c',
   'audit.c',
   'console.c',
@@ -9,6 +9,7 @@ cli_sources += files(
   'doctor.c',
   'filters.c',
   'main.c',
+  'moment.c',
   'names.c',
   'parse.c',
   'period.c',

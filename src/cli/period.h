@@ -11,13 +11,6 @@ struct period {
 #define ALL_TIME ((struct period){ INT64_MIN, INT64_MAX })
 
 /*
- * "1h" or "2d" before `now`; "now", "today" or "yesterday"; "@SECONDS" from 1970; or a date, a time
- * of today or both as in ISO 8601, which are local unless they have a zone.
- */
-MUST_CHECK struct error *period_parse_time(const char *option, const char *text, int64_t now,
-					   int64_t *time);
-
-/*
  * Gives `take_profile` each profile that an agent saved in `directory` and that overlaps the
  * period; it may keep it. One that is damaged is left out with a warning. Fails if none is left.
  */

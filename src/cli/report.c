@@ -11,6 +11,7 @@
 #include "cli/annotate.h"
 #include "cli/cli.h"
 #include "cli/filters.h"
+#include "cli/moment.h"
 #include "cli/names.h"
 #include "cli/period.h"
 #include "profile/load.h"
@@ -104,7 +105,7 @@ static struct error *parse_percent(const char *text, double *percent)
 static struct error *parse_time(struct report_options *options, const char *option, int64_t *time)
 {
 	options->has_period = true;
-	return period_parse_time(option, optarg, (int64_t)clock_read(CLOCK_REALTIME), time);
+	return moment_parse(option, optarg, (int64_t)clock_read(CLOCK_REALTIME), time);
 }
 
 static bool is_directory(const char *path)
