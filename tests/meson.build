@@ -38,6 +38,8 @@ unit_tests = [
   'processes',
   'walk',
   'v8',
+  'hotspot',
+  'allowance',
   'table',
 ]
 

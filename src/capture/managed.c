@@ -92,8 +92,6 @@ struct error *managed_add_frame(struct profile *profile, const struct process_vi
 	struct attached_runtime *attached = runtimes_find(view->process, managed_runtime(words[0]));
 	size_t count = managed_words(words[0]), size = count * sizeof *words,
 	       first = stack->ids.count;
-	struct runtime_process process = { view->process->pid, view->task,
-					   attached ? attached->bias : 0 };
 	uint64_t own_words[MANAGED_MAX_WORDS];
 	struct managed_names names;
 	uint32_t number;
@@ -109,7 +107,7 @@ struct error *managed_add_frame(struct profile *profile, const struct process_vi
 	names.count = 0;
 	names.are_separate = names.is_volatile = false;
 	if (!attached || words[0] & MANAGED_MISSING ||
-	    !runtime->name_frame(attached->instance.state, &process, own_words, count, &names)) {
+	    !runtimes_name_frame(view, managed_runtime(words[0]), own_words, count, &names)) {
 		*is_missing = true;
 		return add_missing(profile, runtime, stack);
 	}

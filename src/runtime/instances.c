@@ -130,11 +130,15 @@ static void spare_analysis(struct image *image, const struct claim *claim)
 static bool attach(const struct process_view *view, struct attached_runtime *attached, unsigned id)
 {
 	const struct runtime_process process = { view->process->pid, view->task, attached->bias };
+	uint64_t start = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	struct error *error;
 
+	if (allowance_is_spent(&attached->allowance, start))
+		return false;
 	attached->instance = (struct runtime_instance){ 0 };
 	error = runtime_of(id)->attach(attached->image->runtimes->found[id], &process,
 				       &attached->instance);
+	allowance_charge(&attached->allowance, start, clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
 	if (error && error->code == EAGAIN && ++attached->attempts < MOST_ATTEMPTS) {
 		error_destroy(error);
 		return false;
@@ -190,6 +194,25 @@ struct attached_runtime *runtimes_find(const struct process *process, unsigned i
 	    process->runtimes->all[id].attachment != ATTACHMENT_READY)
 		return NULL;
 	return &process->runtimes->all[id];
+}
+
+bool runtimes_name_frame(const struct process_view *view, unsigned id, const uint64_t *words,
+			 size_t count, struct managed_names *names)
+{
+	struct attached_runtime *attached = runtimes_find(view->process, id);
+	struct runtime_process process = { view->process->pid, view->task, 0 };
+	uint64_t start = clock_now(), cpu;
+	bool is_named;
+
+	if (!attached || !runtime_of(id)->name_frame ||
+	    allowance_is_spent(&attached->allowance, start))
+		return false;
+	process.bias = attached->bias;
+	cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	is_named =
+		runtime_of(id)->name_frame(attached->instance.state, &process, words, count, names);
+	allowance_charge(&attached->allowance, start, clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
+	return is_named;
 }
 
 bool runtimes_are_waiting(const struct process *process)

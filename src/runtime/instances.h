@@ -2,6 +2,7 @@
 #pragma once
 
 #include "process/code.h"
+#include "runtime/allowance.h"
 #include "runtime/runtime.h"
 
 enum attachment {
@@ -17,6 +18,7 @@ struct attached_runtime {
 	struct image *image;	/* It counts as a user. */
 	uint64_t bias, address; /* The second lies in the image's text. */
 	unsigned attempts;
+	struct allowance allowance;
 	/* For the recorder: the words of frames, and the profile's locations for each. */
 	struct intern named;
 	VECTOR(uint32_t) first_location, locations;
@@ -41,6 +43,11 @@ void runtimes_forget_image(struct image *image);
 
 /* NULL unless that runtime is ready in the process. */
 struct attached_runtime *runtimes_find(const struct process *process, unsigned id);
+
+/* The runtime's name_frame(). It also fails while the process has had more than its share of time.
+ */
+bool runtimes_name_frame(const struct process_view *view, unsigned id, const uint64_t *words,
+			 size_t count, struct managed_names *names);
 
 /* Whether some runtime may yet claim the process's anonymous code. */
 bool runtimes_are_waiting(const struct process *process);

@@ -5,7 +5,9 @@
 /* A system call costs as much as copying a few of these. */
 enum {
 	BLOCK_SIZE = 1024,
-	MOST_BLOCKS = 1 << 14
+	MOST_BLOCKS = 1 << 14,
+	CALL_FEE = 1024,
+	BLOCK_FEE = 64,
 };
 
 void memory_deinit(struct memory *memory)
@@ -13,6 +15,18 @@ void memory_deinit(struct memory *memory)
 	MAP_EACH(entry, &memory->blocks)
 		free(entry->pointer);
 	map_deinit(&memory->blocks);
+}
+
+static bool charge(struct memory *memory, uint64_t cost)
+{
+	memory->spent += cost;
+	return memory->spent <= MEMORY_BUDGET;
+}
+
+bool memory_read_now(struct memory *memory, uint64_t address, void *into, size_t size)
+{
+	return charge(memory, CALL_FEE + size) &&
+	       runtime_read(memory->process, address, into, size);
 }
 
 static const uint8_t *block_at(struct memory *memory, uint64_t start)
@@ -24,7 +38,7 @@ static const uint8_t *block_at(struct memory *memory, uint64_t start)
 	if (known || memory->blocks.count == MOST_BLOCKS)
 		return known;
 	block = malloc(BLOCK_SIZE);
-	if (!block || !runtime_read(memory->process, start, block, BLOCK_SIZE))
+	if (!block || !memory_read_now(memory, start, block, BLOCK_SIZE))
 		return NULL;
 	error = map_put(&memory->blocks, start, block);
 	error_destroy(error);
@@ -33,9 +47,11 @@ static const uint8_t *block_at(struct memory *memory, uint64_t start)
 
 bool memory_read(struct memory *memory, uint64_t address, void *into, size_t size)
 {
+	bool is_paid = charge(memory, BLOCK_FEE + size);
+
 	for (size_t done = 0, count; done < size; done += count) {
 		size_t offset = (address + done) % BLOCK_SIZE;
-		const uint8_t *block = block_at(memory, address + done - offset);
+		const uint8_t *block = is_paid ? block_at(memory, address + done - offset) : NULL;
 
 		if (!block) {
 			memset(into, 0, size);

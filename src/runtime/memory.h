@@ -16,12 +16,15 @@ enum {
 struct memory {
 	const struct runtime_process *process;
 	struct map blocks;
+	uint64_t spent;
 	bool failed;
 };
 
 void memory_deinit(struct memory *memory);
 
 bool memory_read(struct memory *memory, uint64_t address, void *into, size_t size);
+/* For what is large, or must be fresh. It uses no blocks, and leaves `failed` as it is. */
+bool memory_read_now(struct memory *memory, uint64_t address, void *into, size_t size);
 /* `size` is at most 8. */
 uint64_t memory_number(struct memory *memory, uint64_t address, size_t size);
 /* A string that ends in a NUL, cut to fit. */

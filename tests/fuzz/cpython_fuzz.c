@@ -191,4 +191,4 @@ static void build(unsigned variant)
 	fake_wait(outer.native, NULL);
 }
 
-const struct fake_runtime fake_runtime = { RUNTIME_cpython, 5, build };
+const struct fake_runtime fake_runtime = { RUNTIME_cpython, 5, .build = build };

@@ -10,9 +10,6 @@ enum {
 	FAKE_REGISTERS = 16,
 };
 
-/* From here on, the areas repeat for 4 GiB. That is where a huge object can be read whole. */
-#define FAKE_MIRROR (UINT64_C(1) << 32)
-
 struct fake_memory {
 	uint8_t bytes[FAKE_BYTES];
 	uint32_t unmapped; /* A bit for each page. */

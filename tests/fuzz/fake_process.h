@@ -31,11 +31,17 @@ enum {
 	FAKE_MOST_VARIANTS = 5,
 };
 
+/* From here on, the areas repeat for 4 GiB. That is where a huge object can be read whole. */
+#define FAKE_MIRROR (UINT64_C(1) << 32)
+
 /* Each fuzzer defines this. */
 extern const struct fake_runtime {
 	enum runtime_id id;
 	unsigned variants; /* Releases, say. */
 	void (*build)(unsigned variant);
+	/* So many more variants are built to strain a limit. They are slow, so each runs only once.
+	 */
+	unsigned hostile;
 } fake_runtime;
 
 /* Defines what the linker calls in place of `function`. */

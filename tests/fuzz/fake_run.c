@@ -12,7 +12,7 @@ enum {
 	MOST_ACTIONS = 64,
 	MOST_ROUNDS = 4,
 	MOST_NAMED = 48, /* Frames of one sample. A loop only repeats them. */
-	MOST_READS_A_WALK = 1 << 20,
+	MOST_READS_A_WALK = 1 << 19,
 };
 
 enum mode {
@@ -339,7 +339,7 @@ static void set_up(void)
 	runtime = runtime_of(fake_runtime.id);
 	FUZZ_REQUIRE(fuzz_succeeds(walker_create(&walker)));
 	build_table();
-	for (unsigned i = 0; i < fake_runtime.variants; i++) {
+	for (unsigned i = 0; i < fake_runtime.variants + fake_runtime.hostile; i++) {
 		fake_image_build(&variants[i].image, i);
 		check_undamaged(&variants[i]);
 	}

@@ -111,4 +111,4 @@ static void build(unsigned variant)
 		       "- - whole");
 }
 
-const struct fake_runtime fake_runtime = { RUNTIME_golang, VARIANTS, build };
+const struct fake_runtime fake_runtime = { RUNTIME_golang, VARIANTS, .build = build };

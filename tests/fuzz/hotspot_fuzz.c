@@ -351,4 +351,4 @@ static void build(unsigned variant)
 	fake_wait(inside(caller, FAKE_JIT + 64, 8), NULL);
 }
 
-const struct fake_runtime fake_runtime = { RUNTIME_hotspot, 2, build };
+const struct fake_runtime fake_runtime = { RUNTIME_hotspot, 2, .build = build };

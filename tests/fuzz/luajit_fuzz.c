@@ -208,6 +208,47 @@ static void build_trace(const struct vm *vm, uint64_t f, uint64_t code)
 	fake_set(vm->dispatch - TRACE_BASE, vm->base);
 }
 
+/* Each of many C frames has all of a long Lua stack to go through, and then finds it broken. */
+static void build_endless(struct vm *vm, uint64_t thread, uint64_t f)
+{
+	uint64_t slots = fake_new(FAKE_HEAP, 16 << 10);
+
+	for (vm->base = slots + 32; vm->base < slots + (16 << 10); vm->base += 16) {
+		fake_set(vm->base - 16, f);
+		fake_set(vm->base - 8, 16 | 3);
+	}
+	vm->base -= 16;
+	fake_set(thread + 32, vm->base);
+	fake_set(thread + 48, vm->base);
+	fake_set(thread + 56, slots);
+	/* As a suspended thread, it passes for that of any C frame. */
+	fake_put(thread + 11, 1, 1);
+	fake_set(thread + 80, 0);
+	vm->frame = fake_stack(11 << 10);
+	for (int i = 0; i < 140; i++) {
+		vm->frame.fp = vm->base;
+		vm->frame = fake_call(vm->frame, INTERPRETER + 9, 64);
+		fake_set(vm->frame.sp + 16, thread);
+		fake_set(vm->frame.sp + 56, vm->pc);
+	}
+	fake_wait(vm->frame, NULL);
+	add_registers(vm);
+}
+
+/* The local variable by which a function is called. */
+static void lengthen_name(const struct vm *vm, uint64_t caller)
+{
+	char name[3000];
+	uint64_t variables = fake_new(FAKE_HEAP, sizeof name + 16), at;
+
+	memset(name, 'x', sizeof name);
+	at = fake_bytes(fake_code(variables, "010009 010009"), name, sizeof name);
+	SET(caller, luajit_prototype, variables, variables);
+	SET(caller, luajit_prototype, size, fake_code(at, "000009 00") - caller);
+	fake_wait(vm->frame, NULL);
+	add_registers(vm);
+}
+
 static void build(unsigned variant)
 {
 #define OUTER "__index:14 f:14 up:0 f:13 "
@@ -245,6 +286,14 @@ static void build(unsigned variant)
 	fake_set(vm.dispatch - CURRENT_THREAD, thread);
 	fake_put(vm.dispatch - VM_STATE, 4, variant);
 
+	if (variant > 1) {
+		build_interpreter(&vm);
+		if (variant == 2)
+			lengthen_name(&vm, f);
+		else
+			build_endless(&vm, thread, function_of(f));
+		return;
+	}
 	build_arm64();
 	fake_set(page, build_interpreter(&vm));
 	fake_wait(vm.frame, expected);
@@ -259,4 +308,4 @@ static void build(unsigned variant)
 	interrupt_at(&vm, fake_code(page + 16, "55 b400") - 2, NULL);
 }
 
-const struct fake_runtime fake_runtime = { RUNTIME_luajit, 2, build };
+const struct fake_runtime fake_runtime = { RUNTIME_luajit, 2, build, .hostile = 2 };

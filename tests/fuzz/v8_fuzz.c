@@ -318,4 +318,4 @@ static void build(unsigned variant)
 	interrupt_frameless(top, BUILTINS + 130, "- [stub]:0 - whole");
 }
 
-const struct fake_runtime fake_runtime = { RUNTIME_v8, 3, build };
+const struct fake_runtime fake_runtime = { RUNTIME_v8, 3, .build = build };

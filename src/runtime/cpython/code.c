@@ -8,7 +8,7 @@
 enum {
 	MOST_CODES = 1 << 16,
 	LARGEST_LINE_TABLE = 4 << 20,
-	MOST_LINE_BYTES = 64 << 20,
+	MOST_BYTES = 64 << 20,
 	PAGE = 4096
 };
 
@@ -28,7 +28,7 @@ void python_codes_deinit(struct python_codes *codes)
 	MAP_EACH(entry, &codes->known)
 		python_code_destroy(entry->pointer);
 	map_deinit(&codes->known);
-	codes->line_bytes = 0;
+	codes->bytes = 0;
 }
 
 static char *put_utf8(char *out, uint32_t point)
@@ -49,7 +49,8 @@ static char *decode_string(const struct cpython_layout *layout, struct bytes obj
 {
 	struct reader reader = reader_of(object, "string");
 	uint64_t length, state, width;
-	char *text, *end;
+	AUTO_FREE char *text = NULL;
+	char *end;
 
 	reader_seek(&reader, layout->object_size);
 	length = reader_u64(&reader);
@@ -63,9 +64,7 @@ static char *decode_string(const struct cpython_layout *layout, struct bytes obj
 	end = text = malloc(4 * length + 1);
 	while (text && length--)
 		end = put_utf8(end, (uint32_t)reader_unsigned(&reader, width) & 0x1fffff);
-	if (text)
-		*end = '\0';
-	return text;
+	return text ? strndup(text, (size_t)(end - text)) : NULL;
 }
 
 static struct python_code *known_code(const struct python_codes *codes, uint64_t address,
@@ -109,9 +108,9 @@ struct error *python_codes_take_note(struct python_codes *codes, struct bytes by
 	code->lines.count = bytes.size - fixed - header;
 	if (code->lines.count)
 		memcpy(code->lines.items, note.lines + header, code->lines.count);
-	if (codes->known.count == MOST_CODES || codes->line_bytes > MOST_LINE_BYTES)
+	if (codes->known.count == MOST_CODES || codes->bytes > MOST_BYTES)
 		python_codes_deinit(codes);
-	codes->line_bytes += code->lines.count;
+	codes->bytes += code->lines.capacity + strlen(code->name) + strlen(code->file ?: "");
 	TRY(map_enter(&codes->known, hash_mix(note.code, note.fingerprint << 32), &entry));
 	python_code_destroy(entry->pointer);
 	entry->pointer = TAKE(code);
@@ -196,9 +195,9 @@ uint32_t python_code_line(struct python_codes *codes, struct python_code *code,
 	/* It has not run its first instruction. */
 	if (offset == (uint32_t)-2)
 		return code->first_line;
-	if (code->lines.count < code->lines_size && codes->line_bytes <= MOST_LINE_BYTES) {
+	if (code->lines.count < code->lines_size && codes->bytes <= MOST_BYTES) {
 		complete_lines(code, process);
-		codes->line_bytes += code->lines.count;
+		codes->bytes += code->lines.count;
 	}
 	table = (struct bytes){ code->lines.items, code->lines.count };
 	return codes->layout.scheme == CPYTHON_ONE_FRAME_EACH

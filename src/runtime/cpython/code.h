@@ -17,7 +17,7 @@ struct python_code {
 struct python_codes {
 	struct cpython_layout layout;
 	struct map known;
-	size_t line_bytes; /* Read since the set was last empty. */
+	size_t bytes; /* Of names and lines, read since the set was last empty. */
 };
 
 void python_codes_deinit(struct python_codes *codes);

@@ -8,7 +8,7 @@ enum {
 	LONGEST_SYMBOL = 1024,
 	MOST_LINES = 1 << 16,
 	MOST_METHODS = 1 << 16,
-	MOST_LINES_IN_ALL = 1 << 22
+	MOST_BYTES = 64 << 20
 };
 
 static void java_method_destroy(struct java_method *method)
@@ -27,12 +27,12 @@ void java_methods_deinit(struct java_methods *methods)
 	MAP_EACH(entry, &methods->by_address)
 		java_method_destroy(entry->pointer);
 	map_deinit(&methods->by_address);
-	methods->line_count = 0;
+	methods->bytes = 0;
 }
 
 void java_methods_trim(struct java_methods *methods)
 {
-	if (methods->by_address.count >= MOST_METHODS || methods->line_count >= MOST_LINES_IN_ALL)
+	if (methods->by_address.count >= MOST_METHODS || methods->bytes >= MOST_BYTES)
 		java_methods_deinit(methods);
 }
 
@@ -212,7 +212,8 @@ static const struct java_method *read_method(struct java_methods *methods, struc
 	error_destroy(error);
 	if (error)
 		return NULL;
-	methods->line_count += fresh->lines.count;
+	methods->bytes += fresh->lines.capacity * sizeof(struct java_line) + strlen(fresh->name) +
+			  strlen(fresh->file ?: "");
 	/* The frame that is being named may hold the old one. An odd key keeps it until a trim. */
 	if (known)
 		error_destroy(map_put(&methods->by_address, (uintptr_t)known | 1, known));

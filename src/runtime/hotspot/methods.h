@@ -22,7 +22,7 @@ struct java_method {
 struct java_methods {
 	struct vm_metadata metadata;
 	struct map by_address;
-	size_t line_count; /* Of them all. */
+	size_t bytes; /* Of their names and lines. */
 	uint32_t newest_compile_id;
 };
 

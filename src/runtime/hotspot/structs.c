@@ -115,7 +115,8 @@ struct error *vm_structs_init(struct vm_structs *structs, const struct vm_symbol
 		for (int part = 0; part < PART_COUNT && exported[table][part]; part++)
 			parts[part] = memory_number(
 				&memory, process->bias + symbols->addresses[table][part], 8);
-		while (count < MOST_ENTRIES && parts[STRIDE] && parts[STRIDE] <= sizeof entry &&
+		while (count < MOST_ENTRIES && !memory.failed && parts[STRIDE] &&
+		       parts[STRIDE] <= sizeof entry &&
 		       memory_read(&memory, parts[ARRAY] + count * parts[STRIDE], entry,
 				   parts[STRIDE]) &&
 		       part_of(entry, parts, NAME, 8)) {

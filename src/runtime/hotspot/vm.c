@@ -78,6 +78,9 @@ static void read_metadata(struct vm_structs *structs, struct vm_metadata *metada
 		metadata->immutable_data = vm_need(structs, "nmethod::_immutable_data");
 		metadata->mutable_data = vm_need(structs, "CodeBlob::_mutable_data");
 	}
+	if (metadata->body_name > HOTSPOT_MOST_BODY_BYTES - 2 ||
+	    metadata->body_pool > HOTSPOT_MOST_BODY_BYTES - 8)
+		structs->lacking = structs->lacking ?: "ConstMethod";
 	if (!metadata->pc_size || metadata->pc_size > LARGEST_PC_DESCRIPTION)
 		structs->lacking = structs->lacking ?: "PcDesc";
 }

@@ -51,6 +51,7 @@ enum opcode {
 enum {
 	FIRST_NAMED_VARIABLE = 7, /* Lower first bytes stand for a loop's hidden variables. */
 	MOST_COPIES = 64,
+	MOST_VARIABLE_BYTES = 1 << 20, /* Their list is searched again for each copy. */
 };
 
 struct operation {
@@ -106,7 +107,7 @@ static const char *local_name(const struct lua_prototype *prototype, uint32_t po
 	struct reader reader = reader_from(prototype, prototype->header.variables);
 	uint64_t start = 0;
 
-	while (!reader_done(&reader)) {
+	while (!reader_done(&reader) && reader.offset < MOST_VARIABLE_BYTES) {
 		const char *name = (const char *)reader_take(&reader, 1);
 		uint64_t end;
 

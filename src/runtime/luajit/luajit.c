@@ -7,7 +7,7 @@
 
 struct luajit {
 	struct lua_prototypes prototypes;
-	char name[256];
+	char name[LUA_LONGEST_NAME + 1];
 };
 
 _Static_assert(sizeof(struct luajit_layout) <= RUNTIME_LAYOUT_BYTES, "must fit");
@@ -54,12 +54,12 @@ static void detach(void *state)
 }
 
 /* Leaves `*prototype` NULL for a place that has none. False if it has one that is gone. */
-static bool find_prototype(struct luajit *vm, const struct runtime_process *process, uint64_t place,
-			   uint64_t stamp, const struct lua_prototype **prototype)
+static bool find_prototype(struct luajit *vm, struct memory *memory, uint64_t place, uint64_t stamp,
+			   const struct lua_prototype **prototype)
 {
 	uint64_t address = 8 * (place >> LUAJIT_POSITION_BITS);
 
-	*prototype = address ? lua_prototypes_find(&vm->prototypes, process, address, stamp) : NULL;
+	*prototype = address ? lua_prototypes_find(&vm->prototypes, memory, address, stamp) : NULL;
 	return *prototype || !address;
 }
 
@@ -88,14 +88,15 @@ static const char *name_by_source(struct luajit *vm, const struct lua_prototype 
 static bool name_frame(void *state, const struct runtime_process *process, const uint64_t *words,
 		       size_t count, struct managed_names *names)
 {
+	AUTO(memory) memory = { .process = process };
 	const struct lua_prototype *own, *caller;
 	struct managed_name frame = { 0 };
 	struct luajit *vm = state;
 
 	lua_prototypes_trim(&vm->prototypes);
 	if (count != LUAJIT_FRAME_WORDS ||
-	    !find_prototype(vm, process, words[1], words[0] % (1 << LUAJIT_STAMP_BITS), &own) ||
-	    !find_prototype(vm, process, words[2], words[0] >> LUAJIT_STAMP_BITS, &caller))
+	    !find_prototype(vm, &memory, words[1], words[0] % (1 << LUAJIT_STAMP_BITS), &own) ||
+	    !find_prototype(vm, &memory, words[2], words[0] >> LUAJIT_STAMP_BITS, &caller))
 		return false;
 	frame.name = caller ? lua_callee_at(caller, position_of(words[2])) : NULL;
 	if (own) {
@@ -107,6 +108,12 @@ static bool name_frame(void *state, const struct runtime_process *process, const
 		frame.start_line = lua_line_at(own, 0);
 	} else if (!frame.name && words[1] != LUAJIT_C_FUNCTION) {
 		snprintf(vm->name, sizeof vm->name, "[builtin#%u]", position_of(words[1]));
+		frame.name = vm->name;
+	}
+	/* A variable's name is as long as its prototype says. */
+	if (frame.name && frame.name != frame.file &&
+	    strnlen(frame.name, sizeof vm->name) == sizeof vm->name) {
+		snprintf(vm->name, sizeof vm->name, "%.*s", LUA_LONGEST_NAME, frame.name);
 		frame.name = vm->name;
 	}
 	/* A C function that Lua has no name for is shown by its native frame alone. */

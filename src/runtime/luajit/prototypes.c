@@ -11,7 +11,6 @@ enum {
 	MOST_DESCENDANTS = 1024,
 	NO_STAMP = 1 << LUAJIT_STAMP_BITS,
 	HAS_CHILDREN = 1, /* A prototype's flag. */
-	LONGEST_NAME = 255,
 	LONGEST_CHUNK = 1023,
 	LONGEST_EXCERPT = 45, /* Of a chunk that is named by its own text, as in a traceback. */
 };
@@ -102,32 +101,35 @@ static bool read_strings(struct lua_prototypes *prototypes, struct memory *memor
 {
 	uint64_t end = prototype->header.constants - prototype->address;
 	size_t count = prototype->header.object_count;
-	char text[LONGEST_NAME + 1];
+	char text[LUA_LONGEST_NAME + 1];
 
 	if (end > prototype->header.size || count > end / 8)
 		return false;
 	prototype->strings = (const char **)calloc(count + 1, sizeof *prototype->strings);
-	for (size_t i = 0; prototype->strings && i < count; i++)
+	for (size_t i = 0; prototype->strings && i < count; i++) {
+		if (prototypes->bytes > 2UL * MOST_BYTES)
+			return false;
 		if (read_string(memory, object_of(prototype, i), text, sizeof text))
 			prototype->strings[i] = keep_text(prototypes, text);
+	}
 	return prototype->strings && !memory->failed;
 }
 
 /* Reads the header as it is now, and gives its stamp, or NO_STAMP if there is no prototype. */
-static uint64_t read_header(const struct runtime_process *process, uint64_t address,
+static uint64_t read_header(struct memory *memory, uint64_t address,
 			    struct luajit_prototype *header)
 {
 	struct luajit_identity identity = { 0 };
 	uint64_t tail;
 
-	if (!runtime_read(process, address, header, sizeof *header) ||
+	if (!memory_read_now(memory, address, header, sizeof *header) ||
 	    header->type != LUAJIT_PROTOTYPE || header->size > LARGEST_PROTOTYPE ||
 	    header->size < sizeof *header + UINT64_C(4) * header->instruction_count)
 		return NO_STAMP;
 	identity.prototype = *header;
 	tail = luajit_tail_size(header);
-	if (!runtime_read(process, header->chunk, &identity.chunk, sizeof identity.chunk) ||
-	    (tail && !runtime_read(process, address + header->size - tail, identity.tail, tail)))
+	if (!memory_read_now(memory, header->chunk, &identity.chunk, sizeof identity.chunk) ||
+	    (tail && !memory_read_now(memory, address + header->size - tail, identity.tail, tail)))
 		return NO_STAMP;
 	return luajit_stamp(&identity);
 }
@@ -145,48 +147,47 @@ static struct lua_prototype *find_copy(const struct lua_prototypes *prototypes, 
 	return copy && copy->address == address ? copy : NULL;
 }
 
-static struct lua_prototype *add_copy(struct lua_prototypes *prototypes,
-				      const struct runtime_process *process, uint64_t address,
-				      uint64_t stamp)
+static struct lua_prototype *add_copy(struct lua_prototypes *prototypes, struct memory *memory,
+				      uint64_t address, uint64_t stamp)
 {
-	AUTO(memory) memory = { .process = process };
 	AUTO_PTR(lua_prototype) copy = calloc(1, sizeof *copy);
 	struct luajit_prototype header;
 	struct error *error;
 
 	if (!copy || map_get(&prototypes->by_identity, key_of(address, stamp)) ||
-	    read_header(process, address, &header) != stamp)
+	    read_header(memory, address, &header) != stamp)
 		return NULL;
+	memory->failed = false;
 	*copy = (struct lua_prototype){ address, header, .bytes = calloc(header.size + 1, 1) };
 	/* It may be collected while it is being read, so it is checked again. */
-	if (!copy->bytes || !memory_read(&memory, address, copy->bytes, header.size) ||
-	    !(copy->chunk = read_chunk(prototypes, &memory, &header)) ||
-	    !read_strings(prototypes, &memory, copy) ||
-	    read_header(process, address, &header) != stamp)
+	if (!copy->bytes || !memory_read(memory, address, copy->bytes, header.size) ||
+	    !(copy->chunk = read_chunk(prototypes, memory, &header)) ||
+	    !read_strings(prototypes, memory, copy) ||
+	    read_header(memory, address, &header) != stamp)
 		return NULL;
 	error = map_put(&prototypes->by_identity, key_of(address, stamp), copy);
 	if (error) {
 		error_destroy(error);
 		return NULL;
 	}
-	prototypes->bytes += sizeof *copy + header.size + UINT64_C(8) * header.object_count;
+	prototypes->bytes +=
+		sizeof *copy + copy->header.size + UINT64_C(8) * copy->header.object_count;
 	return TAKE(copy);
 }
 
 /* Gives the function that a constant stands for, unless it is none or has been copied before. */
-static struct lua_prototype *adopt(struct lua_prototypes *prototypes,
-				   const struct runtime_process *process,
+static struct lua_prototype *adopt(struct lua_prototypes *prototypes, struct memory *memory,
 				   const struct lua_prototype *parent, uint32_t constant)
 {
 	uint64_t address = object_of(parent, constant);
 	struct luajit_prototype header;
-	uint64_t stamp = read_header(process, address, &header);
+	uint64_t stamp = read_header(memory, address, &header);
 	struct lua_prototype *known, *child;
 
 	if (stamp == NO_STAMP || header.chunk != parent->header.chunk)
 		return NULL;
 	known = find_copy(prototypes, address, stamp);
-	child = known ?: add_copy(prototypes, process, address, stamp);
+	child = known ?: add_copy(prototypes, memory, address, stamp);
 	if (child) {
 		child->parent = parent;
 		child->constant = constant;
@@ -195,8 +196,8 @@ static struct lua_prototype *adopt(struct lua_prototypes *prototypes,
 }
 
 /* Nothing leads from a function to the one that defines it, so this goes the other way. */
-static void add_descendants(struct lua_prototypes *prototypes,
-			    const struct runtime_process *process, const struct lua_prototype *root)
+static void add_descendants(struct lua_prototypes *prototypes, struct memory *memory,
+			    const struct lua_prototype *root)
 {
 	const struct lua_prototype *family[MOST_DESCENDANTS + 1] = { root };
 	size_t count = 1;
@@ -207,22 +208,23 @@ static void add_descendants(struct lua_prototypes *prototypes,
 		for (uint32_t constant = 0;
 		     parent->header.flags & HAS_CHILDREN && constant < parent->header.object_count;
 		     constant++) {
-			if (count > MOST_DESCENDANTS || prototypes->bytes > MOST_BYTES)
+			if (count > MOST_DESCENDANTS || prototypes->bytes > MOST_BYTES ||
+			    memory->spent > MEMORY_BUDGET / 2)
 				return;
 			if (!parent->strings[constant] &&
-			    (family[count] = adopt(prototypes, process, parent, constant)))
+			    (family[count] = adopt(prototypes, memory, parent, constant)))
 				count++;
 		}
 	}
 }
 
 const struct lua_prototype *lua_prototypes_find(struct lua_prototypes *prototypes,
-						const struct runtime_process *process,
-						uint64_t address, uint64_t stamp)
+						struct memory *memory, uint64_t address,
+						uint64_t stamp)
 {
 	const struct lua_prototype *copy = find_copy(prototypes, address, stamp);
 
-	if (!copy && (copy = add_copy(prototypes, process, address, stamp)))
-		add_descendants(prototypes, process, copy);
+	if (!copy && (copy = add_copy(prototypes, memory, address, stamp)))
+		add_descendants(prototypes, memory, copy);
 	return copy;
 }

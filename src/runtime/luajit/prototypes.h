@@ -5,6 +5,10 @@
 #include "runtime/memory.h"
 #include "walk/runtimes/luajit_layout.h"
 
+enum {
+	LUA_LONGEST_NAME = 255
+};
+
 struct lua_prototype {
 	uint64_t address;
 	struct luajit_prototype header;
@@ -34,5 +38,5 @@ void lua_prototypes_trim(struct lua_prototypes *prototypes);
  * functions that it defines are read with it.
  */
 const struct lua_prototype *lua_prototypes_find(struct lua_prototypes *prototypes,
-						const struct runtime_process *process,
-						uint64_t address, uint64_t stamp);
+						struct memory *memory, uint64_t address,
+						uint64_t stamp);

@@ -61,7 +61,7 @@ static bool search_back(struct v8_heap *heap, uint64_t pc, struct v8_code *code)
 
 		if (!loaded || header < loaded) {
 			loaded = header - header % SEARCH_STEP;
-			if (!runtime_read(heap->memory.process, loaded, page, sizeof page))
+			if (!memory_read_now(&heap->memory, loaded, page, sizeof page))
 				return false;
 		}
 		if (could_be_object(bytes) && could_be_object(bytes + STREAM_CODE) &&

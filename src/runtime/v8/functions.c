@@ -24,7 +24,8 @@ enum {
 	NAME_BYTES = 512,
 	PATH_BYTES = 2048,
 	SOURCE_CHUNK = 1 << 16,
-	LONGEST_SOURCE = 1 << 27,
+	LONGEST_SOURCE = 1 << 26,
+	MOST_LINES = 1 << 22,
 	MOST_BYTES = 64 << 20,
 };
 
@@ -66,7 +67,8 @@ static bool find_line_ends(struct v8_heap *heap, uint64_t source, struct v8_scri
 	for (uint32_t start = 0; start < length; start += SOURCE_CHUNK) {
 		uint32_t count = MIN(length - start, SOURCE_CHUNK + 1U);
 
-		if (!v8_read_string(heap, source, start, count, text))
+		if (script->line_ends.count > MOST_LINES ||
+		    !v8_read_string(heap, source, start, count, text))
 			return false;
 		for (uint32_t i = 0; i < count && i < SOURCE_CHUNK; i++) {
 			bool ends = text[i] == '\n' || (text[i] | 1) == 0x2029 ||
@@ -101,7 +103,9 @@ static const struct v8_script *script_at(struct v8_functions *functions, struct 
 	script->id = id;
 	script->line_offset = v8_small_integer(v8_field(heap, address, SCRIPT_LINE_OFFSET));
 	memcpy(script->name, path, strlen(path) + 1);
-	if (!find_line_ends(heap, v8_field(heap, address, SCRIPT_SOURCE), script))
+	/* One frame can have many scripts inlined in it, and nothing is trimmed meanwhile. */
+	if (functions->bytes > MOST_BYTES ||
+	    !find_line_ends(heap, v8_field(heap, address, SCRIPT_SOURCE), script))
 		VECTOR_DEINIT(&script->line_ends);
 	functions->bytes += sizeof *script + strlen(path) + 4 * script->line_ends.capacity;
 	return !heap->memory.failed && succeeds(map_put(&functions->scripts, address, script))

@@ -54,7 +54,7 @@ bool v8_read_bytes(struct v8_heap *heap, uint64_t array, uint64_t offset, struct
 	if (size > MOST_ARRAY_BYTES || !(bytes->data = malloc(size + 1)))
 		return false;
 	bytes->size = size;
-	return !size || runtime_read(heap->memory.process, array - 1 + offset, bytes->data, size);
+	return !size || memory_read_now(&heap->memory, array - 1 + offset, bytes->data, size);
 }
 
 static bool read_characters(struct v8_heap *heap, uint64_t address, bool is_one_byte,
@@ -63,8 +63,8 @@ static bool read_characters(struct v8_heap *heap, uint64_t address, bool is_one_
 	const uint8_t *narrow = (const uint8_t *)into;
 
 	if (!is_one_byte)
-		return runtime_read(heap->memory.process, address + 2 * start, into, 2 * count);
-	if (!runtime_read(heap->memory.process, address + start, into, count))
+		return memory_read_now(&heap->memory, address + 2 * start, into, 2 * count);
+	if (!memory_read_now(&heap->memory, address + start, into, count))
 		return false;
 	while (count--)
 		into[count] = narrow[count];

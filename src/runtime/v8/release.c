@@ -11,6 +11,9 @@
 enum {
 	LEAST_BUILTIN_BYTES = 1 << 19,
 	MOST_BUILTIN_BYTES = 1 << 24,
+	/* Of all gaps. In a table that is out of order, they can overlap without end. */
+	MOST_SEARCHED_BYTES = 1 << 29,
+	GAP_FEE = 1024,
 	FDE_SIZE_FIELD = 12
 };
 
@@ -168,7 +171,7 @@ static struct error *find_code_without_rules(const struct elf_file *elf, struct 
 	struct cfi_search_table table = { 0 };
 	AUTO(elf_data) header = { 0 };
 	AUTO(elf_data) fdes = { 0 };
-	uint64_t start, end = 0, fde, last_fde = 0, eh_frame = 0;
+	uint64_t start, end = 0, fde, last_fde = 0, eh_frame = 0, searched = 0;
 
 	if (segment) {
 		TRY(elf_read_address(elf, segment->address, segment->file_size, &header));
@@ -182,12 +185,15 @@ static struct error *find_code_without_rules(const struct elf_file *elf, struct 
 	if (last_fde > eh_frame)
 		TRY(elf_read_address(elf, eh_frame, last_fde - eh_frame + FDE_SIZE_FIELD + 4,
 				     &fdes));
-	for (uint64_t i = 0; i < table.count; i++) {
+	for (uint64_t i = 0; i < table.count && searched < MOST_SEARCHED_BYTES; i++) {
 		struct reader reader = reader_of(elf_data_bytes(&fdes), ".eh_frame");
 
 		cfi_search_table_entry(&table, i, &start, &fde);
-		if (i && start - end >= V8_STACK_SCANNER_BYTES && start - end <= MOST_BUILTIN_BYTES)
+		if (i && start - end >= V8_STACK_SCANNER_BYTES &&
+		    start - end <= MOST_BUILTIN_BYTES) {
 			inspect_gap(elf, end, start, release);
+			searched += GAP_FEE + start - end;
+		}
 		reader_seek(&reader, fde - eh_frame + FDE_SIZE_FIELD);
 		end = start + reader_u32(&reader);
 	}

@@ -8,6 +8,7 @@
 #include "walk/general.h"
 #include "walk/managed.h"
 #include "walk/runtimes/cpython_layout.h"
+#include "walk/runtimes/rounds.h"
 
 #define CPYTHON(walk) WALK_LAYOUT(walk, cpython_layout)
 
@@ -288,7 +289,8 @@ static long cpython_next_frame(uint32_t index, struct walk **context)
 	bool is_last;
 
 	(void)index;
-	if (!cpython_copy(walk, frame, walk->note, CPYTHON_FRAME_BYTES))
+	if (!walk_take_round(walk, RUNTIME_cpython) ||
+	    !cpython_copy(walk, frame, walk->note, CPYTHON_FRAME_BYTES))
 		return 1;
 	work->frame = walk_field(walk, CPYTHON(walk)->frame_previous, 8);
 	if (scheme == CPYTHON_ENTRY_FRAMES &&

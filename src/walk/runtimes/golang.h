@@ -101,6 +101,9 @@ static ALWAYS_INLINE int golang_move_to_prologue(struct walk *walk, uint64_t gor
 {
 	uint64_t return_address = walk->value, link;
 
+	/* An exact frame is not checked again, and its top bits could pass for a managed one's. */
+	if (return_address - 1 >= FRAME_EXACT)
+		return OUTCOME_BAD_FRAME;
 	WALK_TRY(walk_peek(walk, goroutine + GOLANG(walk)->g_saved_link));
 	link = walk->value;
 	WALK_TRY(golang_move(walk, return_address, sp));

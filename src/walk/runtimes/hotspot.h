@@ -17,11 +17,16 @@
 
 WALK_FUNCTION uint64_t hotspot_identify(struct walk *walk, uint64_t method)
 {
-	uint64_t body, holder, name_index;
+	uint64_t body, size, holder, name_index;
 
 	WALK_REQUIRE(walk);
 	body = metadata_word(walk, method + HOTSPOT(walk)->method_body);
-	if (!env_read_metadata(walk, body, walk->note, 64))
+	/* No further than the last field that is needed: the object may end its mapping. */
+	size = HOTSPOT(walk)->body_name + 2U;
+	if (size < HOTSPOT(walk)->body_pool + 8U)
+		size = HOTSPOT(walk)->body_pool + 8U;
+	OPAQUE(size);
+	if (size > HOTSPOT_MOST_BODY_BYTES || !env_read_metadata(walk, body, walk->note, size))
 		return 0;
 	name_index = walk_field(walk, HOTSPOT(walk)->body_name, 2);
 	holder = metadata_word(walk, walk_field(walk, HOTSPOT(walk)->body_pool, 8) +

@@ -4,6 +4,7 @@
 #include "walk/managed.h"
 #include "walk/packed.h"
 #include "walk/runtimes/hotspot_layout.h"
+#include "walk/runtimes/rounds.h"
 
 #define HOTSPOT(walk) WALK_LAYOUT(walk, hotspot_layout)
 
@@ -81,7 +82,8 @@ static long hop_back(uint32_t index, struct walk **context)
 	struct hotspot_work *work = HOTSPOT_WORK(walk);
 
 	(void)index;
-	if (!env_read_metadata(walk, work->map + work->segment, work->code, 1) ||
+	if (!walk_take_round(walk, RUNTIME_hotspot) ||
+	    !env_read_metadata(walk, work->map + work->segment, work->code, 1) ||
 	    work->code[0] > work->segment)
 		work->code[0] = FREE_SEGMENT;
 	if (!work->code[0] || work->code[0] == FREE_SEGMENT)

@@ -5,6 +5,7 @@
 
 enum {
 	HOTSPOT_HEAPS = 4,
+	HOTSPOT_MOST_BODY_BYTES = 128, /* Of a ConstMethod, up to the fields that the step reads. */
 	HOTSPOT_HEADER_BYTES = 448,
 	HOTSPOT_STUB_HEADER_BYTES = 128
 };

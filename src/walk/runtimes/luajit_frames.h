@@ -6,6 +6,7 @@
 
 #include "walk/managed.h"
 #include "walk/runtimes/luajit_layout.h"
+#include "walk/runtimes/rounds.h"
 
 enum luajit_link {
 	LUAJIT_LINK_LUA,
@@ -155,7 +156,7 @@ static long luajit_scan_for_header(uint32_t index, struct walk **context)
 	struct luajit_work *work = LUAJIT_WORK(walk);
 	uint64_t start = work->pc - sizeof work->code * (index + 1);
 
-	if (!LUAJIT_READ(walk, start, code))
+	if (!walk_take_round(walk, RUNTIME_luajit) || !LUAJIT_READ(walk, start, code))
 		return 1;
 #pragma GCC unroll 16
 	for (uint64_t i = LUAJIT_SCANNED_INSTRUCTIONS; i > 0; i--) {
@@ -293,7 +294,7 @@ static ALWAYS_INLINE enum luajit_progress luajit_take_frame(struct walk *walk)
 {
 	struct luajit_work *work = LUAJIT_WORK(walk);
 
-	if (!luajit_is_on_stack(work, work->base))
+	if (!walk_take_round(walk, RUNTIME_luajit) || !luajit_is_on_stack(work, work->base))
 		return LUAJIT_BROKEN;
 	if (work->demand == LUAJIT_LINK_ONLY) {
 		work->slots[1] = work->pc;

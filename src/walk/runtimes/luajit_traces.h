@@ -49,6 +49,8 @@ static long luajit_search_trace(uint32_t index, struct walk **context)
 {
 	struct walk *walk = *context;
 
+	if (!walk_take_round(walk, RUNTIME_luajit))
+		return 1;
 	if (!luajit_try_trace(walk, index))
 		return 0;
 	LUAJIT_WORK(walk)->first = index;
@@ -68,7 +70,8 @@ WALK_FUNCTION int luajit_is_in_other_trace(struct walk *walk)
 	remembered = luajit_remembered(walk, tag);
 	if (remembered[0] == tag && luajit_try_trace(walk, remembered[1]))
 		return true;
-	count = (uint32_t)luajit_global(walk, LUAJIT(walk)->traces + LUAJIT_TRACE_COUNT_OFFSET);
+	count = (uint32_t)luajit_global(
+		walk, (int)((uint32_t)LUAJIT(walk)->traces + LUAJIT_TRACE_COUNT_OFFSET));
 	work->first = 0;
 	env_loop(walk, count < LUAJIT_MOST_SEARCHED_TRACES ? count : LUAJIT_MOST_SEARCHED_TRACES,
 		 luajit_search_trace);
