@@ -6,6 +6,10 @@
 #define ADDRESS_LIMIT (UINT64_C(1) << 47)
 #define ALIGNMENT_LIMIT (UINT64_C(1) << 30)
 
+enum {
+	FILE_MAX_GIB = 8 /* All of a file is copied and compared, its holes too. */
+};
+
 void headers_deinit(struct headers *headers)
 {
 	VECTOR_DEINIT(&headers->segments);
@@ -103,7 +107,10 @@ static struct error *read_names(const struct elf_file *elf, struct headers *head
 struct error *headers_read(const struct elf_file *elf, struct headers *headers)
 {
 	const Elf64_Ehdr *file = &headers->file;
+	uint64_t section_bytes = 0;
 
+	if (elf->size > (uint64_t)FILE_MAX_GIB << 30)
+		return error_new("it is over the limit of %d GiB", FILE_MAX_GIB);
 	if (elf->has_damaged_sections)
 		return error_new("its section headers are damaged, or cut off");
 	if (!elf->sections.count)
@@ -117,9 +124,12 @@ struct error *headers_read(const struct elf_file *elf, struct headers *headers)
 	TRY(read_tables(elf, headers));
 	TRY(read_names(elf, headers));
 	TRY(check_segments(elf, headers));
-	VECTOR_EACH(section, &headers->sections)
+	VECTOR_EACH(section, &headers->sections) {
 		TRY(check_section(elf, headers, section));
-	return NULL;
+		section_bytes += section_file_size(section);
+	}
+	/* The work for each section would be done on the same bytes again and again. */
+	return section_bytes > 2 * elf->size ? error_new("its sections overlap") : NULL;
 }
 
 Elf64_Phdr *headers_segment(const struct headers *headers, uint32_t type)

@@ -9,6 +9,7 @@
 #include "elf/file.h"
 
 enum {
+	SEARCHED_MAX_GIB = 2,
 	DEFLATE_BEST_RATIO = 1032,
 	ZSTD_BEST_RATIO = 32768, /* Four bytes for a block of 128 KiB. */
 	METHOD_ZSTD = 2,	 /* ELFCOMPRESS_ZSTD, which <elf.h> has only from glibc 2.37. */
@@ -167,6 +168,15 @@ struct error *elf_read_section(const struct elf_file *elf, const struct elf_sect
 	else
 		TRY(elf_read_range(elf, section->offset, section->size, data));
 	data->address = section->flags & SHF_ALLOC ? section->address : 0;
+	return NULL;
+}
+
+struct error *elf_count_search(uint64_t *searched, uint64_t size, const char *sought)
+{
+	if (size > ((uint64_t)SEARCHED_MAX_GIB << 30) - *searched)
+		return error_with_code(EFBIG, "the search for %s is over the limit of %d GiB",
+				       sought, SEARCHED_MAX_GIB);
+	*searched += size;
 	return NULL;
 }
 

@@ -6,6 +6,7 @@
 
 enum {
 	NAME_SIZE_MAX = 16384,
+	TAGS_SIZE_MAX = 1 << 20,
 	/* Far more than any linker's longest chain of one bucket. */
 	CHAIN_SIZE_MAX = 65536,
 };
@@ -48,7 +49,7 @@ struct error *elf_dynamic_read(const struct elf_file *elf, struct elf_dynamic *d
 	*dynamic = (struct elf_dynamic){ 0 };
 	if (!segment || !segment->file_size)
 		return NULL;
-	TRY(elf_read_address(elf, segment->address, segment->file_size, &data));
+	TRY(elf_read_address(elf, segment->address, MIN(segment->file_size, TAGS_SIZE_MAX), &data));
 	reader = reader_of(elf_data_bytes(&data), ".dynamic");
 	for (uint64_t tag; (tag = reader_unsigned(&reader, word)) != DT_NULL;)
 		note_tag(dynamic, tag, reader_unsigned(&reader, word));
@@ -66,7 +67,9 @@ struct error *elf_dynamic_name(const struct elf_file *elf, const struct elf_dyna
 			     MIN(dynamic->names_size - offset, NAME_SIZE_MAX), name));
 	reader = reader_of(elf_data_bytes(name), ".dynstr");
 	reader_string(&reader);
-	return reader.failed ? error_new("a name in .dynstr has no end") : NULL;
+	return reader.failed ? error_new("a name in .dynstr has no end within the limit of %d KiB",
+					 NAME_SIZE_MAX >> 10)
+			     : NULL;
 }
 
 /* The last symbol is the one that ends the chain of the highest bucket. */

@@ -103,7 +103,12 @@ static struct error *read_segments(struct elf_file *elf, const struct header_tab
 	if (!table_is_sound(elf, table, elf->is_64_bit ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)))
 		return error_new("%s: damaged ELF file: its program headers do not fit in it",
 				 elf->name);
-	TRY(elf_read_range(elf, table->offset, table->count * table->entry_size, &data));
+	/* A core dump has a segment for each mapping, and is of no use here beyond its type. */
+	if (table->count > ELF_SEGMENTS_MAX && elf->type != ET_CORE)
+		return error_with_code(E2BIG, "%s: its segments are over the limit of %d",
+				       elf->name, ELF_SEGMENTS_MAX);
+	TRY(elf_read_range(elf, table->offset,
+			   MIN(table->count, ELF_SEGMENTS_MAX) * table->entry_size, &data));
 	reader = reader_of(elf_data_bytes(&data), elf->name);
 	while (!reader_done(&reader)) {
 		struct elf_segment segment =

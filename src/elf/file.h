@@ -14,6 +14,7 @@
 
 enum {
 	ELF_BUILD_ID_MAX = 64,
+	ELF_SEGMENTS_MAX = 256, /* So they can be searched in turn, for each symbol or function. */
 	ELF_DATA_MAX = 1 << 30, /* The most bytes that one read, or one inflated section, gives. */
 };
 
@@ -88,6 +89,9 @@ MUST_CHECK struct error *elf_read_section(const struct elf_file *elf,
 					  const struct elf_section *section, struct elf_data *data);
 /* The size that elf_read_section() would give, or 0 if that cannot be told. */
 uint64_t elf_inflated_size(const struct elf_file *elf, const struct elf_section *section);
+/* For a search through segments: adds `size` to `*searched`, and fails once that is too much. */
+MUST_CHECK struct error *elf_count_search(uint64_t *searched, uint64_t size, const char *sought);
+
 /* Reads `size` bytes at `address`, or fewer if its segment ends first. */
 MUST_CHECK struct error *elf_read_address(const struct elf_file *elf, uint64_t address,
 					  uint64_t size, struct elf_data *data);

@@ -1,10 +1,13 @@
 #include "elf/symbols.h"
 
 #include <elf.h>
+#include <errno.h>
 
 #include "elf/dynamic.h"
 
 enum {
+	SYMBOLS_MAX = 1 << 24,
+	NAME_SIZE_MAX = 1 << 20,
 	VERSION_HIDDEN = 0x8000,
 	RADIX_BITS = 11,
 	RADIX = 1 << RADIX_BITS,
@@ -132,17 +135,33 @@ static bool cut_version(char *name)
 	return at[1] != '@';
 }
 
+/* Each step goes to the last NUL in reach, so this touches only a few bytes in each MiB. */
+static bool has_overlong_name(const char *names, size_t size)
+{
+	for (size_t at = 0; size - at > NAME_SIZE_MAX;) {
+		const char *end = memrchr(names + at, 0, NAME_SIZE_MAX + 1);
+
+		if (!end)
+			return true;
+		at = (size_t)(end - names) + 1;
+	}
+	return false;
+}
+
 static struct error *add_table(struct elf_symbols *symbols, const struct elf_file *elf,
 			       struct raw_table *table)
 {
 	struct reader entries = reader_of(elf_data_bytes(&table->entries), table->title);
 	struct reader versions = reader_of(elf_data_bytes(&table->versions), ".gnu.version");
 	size_t count = table->entries.size / entry_size(elf), damaged = 0;
-	size_t names_size = table->names.size;
+	size_t names_size = table->names.size, name_bytes = 0;
 	char *names = (char *)table->names.data;
 
 	while (names_size && names[names_size - 1])
 		names_size--;
+	if (has_overlong_name(names, names_size))
+		return error_with_code(E2BIG, "%s: a name is over the limit of %d MiB",
+				       table->title, NAME_SIZE_MAX >> 20);
 	TRY(VECTOR_RESERVE(&symbols->list, count));
 	TRY(VECTOR_PUSH(&symbols->name_blocks, names));
 	table->names.data = NULL;
@@ -159,6 +178,10 @@ static struct error *add_table(struct elf_symbols *symbols, const struct elf_fil
 		}
 		if (!names[entry.st_name])
 			continue;
+		/* Symbols can share a name, so a small table could take hours to go through. */
+		name_bytes += strlen(names + entry.st_name);
+		if (name_bytes > ELF_DATA_MAX)
+			break;
 		if (table->has_versions_in_names)
 			is_old = cut_version(names + entry.st_name);
 		symbols->list.items[symbols->list.count++] = (struct elf_symbol){
@@ -172,6 +195,9 @@ static struct error *add_table(struct elf_symbols *symbols, const struct elf_fil
 		};
 	}
 	TRY(elf_symbols_sort(symbols));
+	if (name_bytes > ELF_DATA_MAX)
+		return error_with_code(E2BIG, "%s: its names together are over the limit of %d MiB",
+				       table->title, ELF_DATA_MAX >> 20);
 	if (damaged)
 		return error_new("%s: %zu of %zu symbols have an impossible name or size",
 				 table->title, damaged, count);
@@ -186,6 +212,14 @@ static const struct elf_section *section_of_type(const struct elf_file *elf, uin
 	return NULL;
 }
 
+static struct error *check_count(const struct raw_table *table, uint64_t count)
+{
+	if (count <= SYMBOLS_MAX)
+		return NULL;
+	return error_with_code(E2BIG, "%s: its symbols are over the limit of %d", table->title,
+			       SYMBOLS_MAX);
+}
+
 static struct error *read_sections(const struct elf_file *elf, const struct elf_section *section,
 				   struct raw_table *table)
 {
@@ -194,6 +228,7 @@ static struct error *read_sections(const struct elf_file *elf, const struct elf_
 	if (section->link >= elf->sections.count ||
 	    elf->sections.items[section->link].type != SHT_STRTAB)
 		return error_new("%s: its string table is missing", table->title);
+	TRY(check_count(table, elf_inflated_size(elf, section) / entry_size(elf)));
 	TRY(elf_read_section(elf, section, &table->entries));
 	TRY(elf_read_section(elf, &elf->sections.items[section->link], &table->names));
 	/* Versions only help to choose among aliases, so damage to them costs nothing more. */
@@ -211,6 +246,7 @@ static struct error *read_dynamic(const struct elf_file *elf, struct raw_table *
 	TRY(elf_dynamic_symbol_count(elf, &dynamic, &count));
 	if (!count || !dynamic.symbols || !dynamic.names)
 		return NULL;
+	TRY(check_count(table, count));
 	TRY(elf_read_address(elf, dynamic.symbols, count * entry_size(elf), &table->entries));
 	TRY(elf_read_address(elf, dynamic.names, dynamic.names_size, &table->names));
 	if (dynamic.versions)

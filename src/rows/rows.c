@@ -1,5 +1,6 @@
 #include "rows/rows.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/cleanup.h"
@@ -12,6 +13,21 @@ void row_set_deinit(struct row_set *set)
 	intern_deinit(&set->expressions);
 }
 
+struct error *row_set_number_rule(struct row_set *set, const struct rule *rule, uint32_t *number)
+{
+	if (intern_count(&set->rules) < RULES_MAX)
+		return intern_add(&set->rules, rule, sizeof *rule, number);
+	if (intern_find(&set->rules, rule, sizeof *rule, number))
+		return NULL;
+	return error_with_code(E2BIG, "its distinct unwind rules are over the limit of %d",
+			       RULES_MAX);
+}
+
+struct error *error_too_many_rows(void)
+{
+	return error_with_code(E2BIG, "its unwind rows are over the limit of %d", ROWS_MAX);
+}
+
 struct error *row_set_add(struct row_set *set, uint64_t start, uint64_t end,
 			  const struct rule *rule, bool starts_function)
 {
@@ -21,7 +37,7 @@ struct error *row_set_add(struct row_set *set, uint64_t start, uint64_t end,
 		return NULL;
 	if (end - start > UINT32_MAX)
 		return error_new("the row at %#" PRIx64 " covers 4 GiB or more", start);
-	TRY(intern_add(&set->rules, rule, sizeof *rule, &id));
+	TRY(row_set_number_rule(set, rule, &id));
 	return row_set_append(set, start, (uint32_t)(end - start), id, starts_function);
 }
 
@@ -98,7 +114,7 @@ static struct error *import_rule(struct row_set *set, const struct row_set *othe
 	TRY(import_value(set, other, &rule.ra));
 	for (size_t i = 0; i < RULE_REGISTERS; i++)
 		TRY(import_value(set, other, &rule.registers[i]));
-	return intern_add(&set->rules, &rule, sizeof rule, id);
+	return row_set_number_rule(set, &rule, id);
 }
 
 /* No fewer than the pieces that the rows of `set` cut those of `other` into. */

@@ -8,6 +8,12 @@
 #include "base/reader.h"
 #include "rows/rule.h"
 
+/* These bound the memory that a hostile file can claim. An error for either has the code E2BIG. */
+enum {
+	ROWS_MAX = 1 << 25,
+	RULES_MAX = 1 << 19,
+};
+
 /* One rule for a range of a file's addresses. */
 struct row {
 	uint64_t start;
@@ -25,6 +31,12 @@ struct row_set {
 };
 
 void row_set_deinit(struct row_set *set);
+
+/* Gives the number of `rule` in `set`, which it enters if it is new. */
+MUST_CHECK struct error *row_set_number_rule(struct row_set *set, const struct rule *rule,
+					     uint32_t *number);
+
+ERROR_MAKER struct error *error_too_many_rows(void);
 
 /* Appends a row, or lengthens the last one if it has this rule and ends at `start`. */
 MUST_CHECK struct error *row_set_add(struct row_set *set, uint64_t start, uint64_t end,
@@ -49,6 +61,8 @@ static inline MUST_CHECK struct error *row_set_append(struct row_set *set, uint6
 			return NULL;
 		}
 	}
+	if (set->rows.count >= ROWS_MAX)
+		return error_too_many_rows();
 	return VECTOR_PUSH(&set->rows,
 			   (struct row){ start, size, rule & INT32_MAX, starts_function });
 }

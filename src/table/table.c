@@ -169,7 +169,8 @@ struct error *table_build(const struct row_set *rows, struct table *table)
 	void *memory;
 
 	if (built.size > TABLE_MAX_BYTES || intern_count(&rows->rules) >= TABLE_RULE_MASK)
-		return error_with_code(E2BIG, "%zu rows and %u rules are more than a table holds",
+		return error_with_code(E2BIG,
+				       "%zu rows and %u rules are over a table's limit of 1 GiB",
 				       rows->rows.count, intern_count(&rows->rules));
 	memory = mmap(NULL, built.size, PROT_READ | PROT_WRITE,
 		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -67,7 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	segment.type = PT_GNU_SFRAME;
 	elf->segments.items[0].file_size = elf->segments.items[0].memory_size = size + CODE_BYTES;
 	FUZZ_REQUIRE(!VECTOR_PUSH(&elf->segments, segment));
-	FUZZ_REQUIRE(fuzz_succeeds(sframe_read_rows(elf, &rows, NULL)));
+	if (!fuzz_succeeds(sframe_read_rows(elf, &rows, NULL)))
+		return 0;
 	fuzz_check_rows(&rows);
 	if (fuzz_succeeds(sframe_check_against(elf, &rows, &verdict))) {
 		FUZZ_REQUIRE(!verdict.comparison.contradiction_count);

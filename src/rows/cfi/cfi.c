@@ -44,7 +44,7 @@ struct error *cfi_read_section(const struct cfi_section *section, struct row_set
 	TRY(cfi_scan(&parser, &list));
 	functions = list.fdes.count + list.damage.skipped;
 	TRY(cfi_machine_create(&parser, rows, &machine));
-	TRY(VECTOR_RESERVE(&rows->rows, section->bytes.size / LEAST_BYTES_A_ROW));
+	TRY(VECTOR_RESERVE(&rows->rows, MIN(section->bytes.size / LEAST_BYTES_A_ROW, ROWS_MAX)));
 	VECTOR_EACH(fde, &list.fdes) {
 		struct cfi_entry entry;
 		const char *problem = cfi_parse_entry(&parser, fde->offset, &entry);
@@ -66,9 +66,13 @@ static struct error *read_rows(const struct elf_file *elf, locate_function *loca
 			       struct row_set *rows, const struct warnings *warnings)
 {
 	AUTO(located_cfi) cfi = { 0 };
+	struct error *error;
 
 	TRY(locate(elf, &cfi));
-	return error_prefix(cfi_read_section(&cfi.section, rows, warnings), "%s", elf->name);
+	error = cfi_read_section(&cfi.section, rows, warnings);
+	if (error) /* A set at its limits would leave no room for the other sources. */
+		row_set_deinit(rows);
+	return error_prefix(error, "%s", elf->name);
 }
 
 struct error *cfi_read_eh_frame(const struct elf_file *elf, struct row_set *rows,

@@ -9,7 +9,7 @@
 enum {
 	CIE_SIZE_MAX = 1024,
 	FDE_HEADER_MAX = 256,
-	SEGMENTS_SEARCHED_MAX = 1024,
+	CIES_MAX = 1 << 20,
 };
 
 /* What CIEs and FDEs start with. */
@@ -102,7 +102,7 @@ static const char *parse_cie(const struct cfi_section *section, struct reader bo
 	if (version != 1 && version != 3 && version != 4)
 		return "CIE has an unknown version";
 	if (reader_left(&body) > CIE_SIZE_MAX)
-		return "CIE is too long";
+		return "CIE is over the limit of 1 KiB";
 	augmentation = reader_string(&body);
 	if (!strncmp(augmentation, "eh", 2)) { /* GCC 2's pointer to its exception table. */
 		reader_u64(&body);
@@ -151,6 +151,8 @@ static const char *add_cie(struct cfi_parser *parser, uint64_t offset, uint32_t 
 		*index = (uint32_t)slot->number;
 		return NULL;
 	}
+	if (parser->cies.count == CIES_MAX)
+		return "CIEs are over the limit of 1048576";
 	problem = parse_cie(parser->section, envelope.body, &cie);
 	if (problem)
 		return problem;
@@ -192,7 +194,7 @@ static uint64_t code_after(struct cfi_parser *parser, uint64_t address)
 	if (!elf)
 		return UINT64_MAX - address;
 	if (!parser->last_code || !is_code_at(parser->last_code, address)) {
-		size_t count = MIN(elf->segments.count, SEGMENTS_SEARCHED_MAX), i = 0;
+		size_t count = elf->segments.count, i = 0;
 
 		while (i < count && !is_code_at(&elf->segments.items[i], address))
 			i++;

@@ -1,11 +1,13 @@
 #include "rows/cfi/locate.h"
 
 #include <elf.h>
+#include <errno.h>
 
 #include "base/numbers.h"
 #include "rows/cfi/entry.h"
 
 enum {
+	SECTION_MAX = 256 << 20,
 	SEARCHED_SEGMENTS_MAX = 8,
 	/* How much is read for the last FDE, whose length is not known before. */
 	LAST_FDE_MAX = 1 << 20,
@@ -36,9 +38,19 @@ static void use_contents(struct located_cfi *cfi)
 	cfi->section.address = cfi->contents.address;
 }
 
+static struct error *check_size(const struct elf_file *elf, const struct located_cfi *cfi,
+				uint64_t size)
+{
+	if (size <= SECTION_MAX)
+		return NULL;
+	return error_with_code(EFBIG, "%s: %s is over the limit of %d MiB", elf->name,
+			       cfi_section_name(&cfi->section), SECTION_MAX >> 20);
+}
+
 static struct error *read_by_section(const struct elf_file *elf, const struct elf_section *section,
 				     struct located_cfi *cfi)
 {
+	TRY(check_size(elf, cfi, elf_inflated_size(elf, section)));
 	TRY(elf_read_section(elf, section, &cfi->contents));
 	use_contents(cfi);
 	return NULL;
@@ -52,7 +64,8 @@ static uint64_t read_header(const struct elf_file *elf, struct located_cfi *cfi)
 
 	if (!segment)
 		return 0;
-	error_destroy(elf_read_address(elf, segment->address, segment->file_size, &cfi->header));
+	error_destroy(elf_read_address(elf, segment->address, MIN(segment->file_size, SECTION_MAX),
+				       &cfi->header));
 	if (!cfi_parse_header(elf_data_bytes(&cfi->header), segment->address, &address,
 			      &cfi->section.table))
 		return 0;
@@ -96,7 +109,9 @@ static struct error *read_by_header(const struct elf_file *elf, uint64_t address
 		if (fde - address < room)
 			last = MAX(last, fde - address);
 	}
-	TRY(elf_read_address(elf, address, last ? last + LAST_FDE_MAX : room, &cfi->contents));
+	TRY(check_size(elf, cfi, last));
+	TRY(elf_read_address(elf, address, last ? last + LAST_FDE_MAX : MIN(room, SECTION_MAX),
+			     &cfi->contents));
 	use_contents(cfi);
 	if (!last)
 		return trim_to_entries(&cfi->section);
@@ -109,6 +124,7 @@ static struct error *search_segments(const struct elf_file *elf, struct located_
 {
 	/* Code comes last: it shares a segment with .eh_frame only in some layouts. */
 	static const uint32_t permissions[] = { PF_R, PF_R | PF_X };
+	uint64_t bytes = 0;
 	unsigned searched = 0;
 
 	for (size_t i = 0; i < ARRAY_COUNT(permissions); i++) {
@@ -116,13 +132,15 @@ static struct error *search_segments(const struct elf_file *elf, struct located_
 			if (segment->type != PT_LOAD || segment->flags != permissions[i] ||
 			    !segment->file_size || searched++ >= SEARCHED_SEGMENTS_MAX)
 				continue;
+			TRY(error_prefix(elf_count_search(&bytes, segment->file_size, ".eh_frame"),
+					 "%s", elf->name));
 			elf_data_deinit(&cfi->contents);
 			TRY(elf_read_address(elf, segment->address, segment->file_size,
 					     &cfi->contents));
 			use_contents(cfi);
 			TRY(trim_to_entries(&cfi->section));
 			if (cfi->section.bytes.size)
-				return NULL;
+				return check_size(elf, cfi, cfi->section.bytes.size);
 		}
 	}
 	return NULL;

@@ -1,6 +1,7 @@
 #include "rows/cfi/machine.h"
 
 #include <dwarf.h>
+#include <errno.h>
 
 #include "base/hash.h"
 #include "base/numbers.h"
@@ -10,6 +11,7 @@ enum {
 	CFA_AARCH64_NEGATE_RA_STATE_WITH_PC = 0x2c, /* Newer than Debian 12's dwarf.h. */
 	ARM64_RA_SIGN_STATE = 34,
 	OPERAND_MASK = 0x3f,
+	REMEMBERED_MAX = 1024,
 	RECENT_RULES = 4096,
 	RECENT_CIES = 8,
 	/* How many bytes of CIE instructions may run, for each byte of the section. */
@@ -96,13 +98,21 @@ static struct error *number_rule(struct cfi_machine *machine, uint32_t *id)
 	struct recent_rule *recent = &machine->recent_rules[hash % RECENT_RULES];
 
 	if (!recent->rule || memcmp(recent->rule, rule, sizeof *rule) != 0) {
-		if (intern_count(&machine->rows->rules) >= CFI_RULES_MAX)
-			return error_new("more than %d distinct unwind rules", CFI_RULES_MAX);
-		TRY(intern_add(&machine->rows->rules, rule, sizeof *rule, &recent->id));
+		TRY(row_set_number_rule(machine->rows, rule, &recent->id));
 		recent->rule = row_set_rule(machine->rows, recent->id);
 	}
 	*id = recent->id;
 	return NULL;
+}
+
+static struct error *number_expression(struct cfi_machine *machine, struct bytes expression,
+				       uint32_t *id)
+{
+	TRY(intern_add(&machine->rows->expressions, expression.data, expression.size, id));
+	if (*id < RULES_MAX)
+		return NULL;
+	return error_with_code(E2BIG, "its distinct DWARF expressions are over the limit of %d",
+			       RULES_MAX);
 }
 
 static struct error *move_to(struct cfi_machine *machine, uint64_t location)
@@ -258,7 +268,7 @@ static struct error *set_column_expression(struct cfi_machine *machine, uint64_t
 	if (column >= machine->arch->register_count && column != machine->cie->ra_column)
 		return NULL;
 	if (!reduce_value_expression(expression, machine->arch, gives_address, &value)) {
-		TRY(intern_add(&machine->rows->expressions, expression.data, expression.size, &id));
+		TRY(number_expression(machine, expression, &id));
 		value = value_of_kind(gives_address ? VALUE_EXPRESSION_LOAD : VALUE_EXPRESSION);
 		value.offset = (int32_t)id;
 	}
@@ -296,7 +306,7 @@ static struct error *define_cfa_expression(struct cfi_machine *machine)
 	machine->state.cfa_is_expression = true;
 	if (reduce_cfa_expression(expression, machine->arch, cfa))
 		return NULL;
-	TRY(intern_add(&machine->rows->expressions, expression.data, expression.size, &id));
+	TRY(number_expression(machine, expression, &id));
 	*cfa = (struct cfa_rule){ .kind = CFA_EXPRESSION, .offset = id };
 	return NULL;
 }
@@ -388,8 +398,8 @@ __attribute__((always_inline)) static inline struct error *step(struct cfi_machi
 	case DW_CFA_def_cfa_expression:
 		return define_cfa_expression(machine);
 	case DW_CFA_remember_state:
-		if (machine->remembered.count == CFI_REMEMBERED_MAX)
-			return stop(machine, "DW_CFA_remember_state nests too deeply");
+		if (machine->remembered.count == REMEMBERED_MAX)
+			return stop(machine, "DW_CFA_remember_state nests over the limit of 1024");
 		return VECTOR_PUSH(&machine->remembered, machine->state);
 	case DW_CFA_restore_state:
 		if (!machine->remembered.count)

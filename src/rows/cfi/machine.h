@@ -4,12 +4,6 @@
 #include "rows/cfi/entry.h"
 #include "rows/rows.h"
 
-enum {
-	/* These bound the memory that a hostile file can claim. */
-	CFI_RULES_MAX = 1 << 19,
-	CFI_REMEMBERED_MAX = 1024,
-};
-
 struct cfi_machine;
 
 /* The machine keeps both pointers. */

@@ -96,5 +96,7 @@ struct error *go_read_rows(const struct elf_file *elf, struct row_set *rows,
 	if (!module.table.count || go_table_is_arm64(&module.table) != (elf->arch == &arch_arm64))
 		return NULL;
 	TRY(elf_read_address(elf, module.table.text, module.text_size, &text));
-	return go_rows_of_table(&module.table, elf_data_bytes(&text), elf->name, rows, warnings);
+	return error_prefix(
+		go_rows_of_table(&module.table, elf_data_bytes(&text), elf->name, rows, warnings),
+		"%s", elf->name);
 }

@@ -37,8 +37,16 @@ static uint64_t word_at(const uint8_t *bytes)
 	return word;
 }
 
+static struct error *read_to_search(const struct elf_file *elf, uint64_t address, uint64_t size,
+				    struct go_module *module, struct elf_data *data)
+{
+	TRY(elf_count_search(&module->bytes_searched, size, "Go's PC table"));
+	return elf_read_address(elf, address, size, data);
+}
+
 /* Some linkers leave a position-independent file's pointers in its relocations alone. */
-static struct error *relocate(const struct elf_file *elf, struct elf_data *data)
+static struct error *relocate(const struct elf_file *elf, struct elf_data *data,
+			      struct go_module *module)
 {
 	AUTO(elf_data) relocations = { 0 };
 	struct elf_dynamic dynamic;
@@ -47,7 +55,8 @@ static struct error *relocate(const struct elf_file *elf, struct elf_data *data)
 	TRY(elf_dynamic_read(elf, &dynamic));
 	if (!dynamic.relocations_size || data->size < 8)
 		return NULL;
-	TRY(elf_read_address(elf, dynamic.relocations, dynamic.relocations_size, &relocations));
+	TRY(read_to_search(elf, dynamic.relocations, dynamic.relocations_size, module,
+			   &relocations));
 	reader = reader_of(elf_data_bytes(&relocations), "");
 	while (reader_left(&reader) >= sizeof(Elf64_Rela)) {
 		uint64_t offset = reader_u64(&reader) - data->address;
@@ -102,10 +111,10 @@ static struct error *try_header(const struct elf_file *elf, uint64_t address, co
 
 		if (segment->type != PT_LOAD || !(segment->flags & PF_W) || !segment->file_size)
 			continue;
-		TRY(elf_read_address(elf, segment->address, segment->file_size, &data));
+		TRY(read_to_search(elf, segment->address, segment->file_size, module, &data));
 		if (find_words(&data, address, header, words))
 			return read_table(elf, words, module);
-		TRY(relocate(elf, &data));
+		TRY(relocate(elf, &data, module));
 		if (find_words(&data, address, header, words))
 			return read_table(elf, words, module);
 	}
@@ -118,7 +127,7 @@ static struct error *search(const struct elf_file *elf, uint64_t address, uint64
 	AUTO(elf_data) data = { 0 };
 	unsigned candidates = 0;
 
-	TRY(elf_read_address(elf, address, size, &data));
+	TRY(read_to_search(elf, address, size, module, &data));
 	for (size_t at = -address % 8; at < data.size && !module->contents.data; at += 8)
 		if (data.data[at] >= 0xf0 &&
 		    go_table_has_header((struct bytes){ data.data + at, data.size - at }) &&

@@ -7,7 +7,7 @@
 struct go_module {
 	struct go_table table; /* Has no functions if the file has no Go. */
 	struct elf_data contents;
-	uint64_t text_size;
+	uint64_t text_size, bytes_searched;
 	uint64_t function_data; /* The address from which inline trees are counted. */
 };
 

@@ -5,10 +5,6 @@
 
 #include "base/numbers.h"
 
-enum {
-	RULES_MAX = 1 << 19,
-};
-
 /* All of a rule that SFrame can vary. Far shorter than a rule, so it is quicker to look up. */
 struct brief_rule {
 	struct cfa_rule cfa;
@@ -49,15 +45,13 @@ static struct error *number_rule(struct conversion *conversion, const struct bri
 
 	if (intern_find(&conversion->briefs, brief, sizeof *brief, id))
 		return NULL;
-	if (intern_count(&conversion->briefs) >= RULES_MAX)
-		return error_new("the section has more than %d distinct rules", RULES_MAX);
 	rule = (struct rule){ brief->cfa, brief->ra, (uint32_t)brief->flags,
 			      .source = SOURCE_SFRAME };
 	for (uint32_t saved = arch->callee_saved; saved; saved &= saved - 1)
 		rule.registers[__builtin_ctz(saved)].kind = VALUE_UNKNOWN;
 	rule.registers[arch->fp] = brief->fp;
-	TRY(intern_add(&conversion->briefs, brief, sizeof *brief, id));
-	return intern_add(&conversion->rows->rules, &rule, sizeof rule, id);
+	TRY(row_set_number_rule(conversion->rows, &rule, id));
+	return intern_add(&conversion->briefs, brief, sizeof *brief, id);
 }
 
 /* Gives `row`'s rule to the function's bytes from `from` up to `to`. */
@@ -163,7 +157,7 @@ static struct error *add_section(struct conversion *conversion,
 		if (!error)
 			continue;
 		conversion->rows->rows.count = row_count;
-		if (error->code == ENOMEM)
+		if (error->code == ENOMEM || error->code == E2BIG)
 			return error;
 		if (conversion->skipped++)
 			error_destroy(error);
@@ -220,5 +214,5 @@ struct error *sframe_read_rows(const struct elf_file *elf, struct row_set *rows,
 	if (!sframe.sections.count)
 		return error;
 	warn_of(warnings, error);
-	return sframe_read_located(elf, &sframe, rows, warnings);
+	return error_prefix(sframe_read_located(elf, &sframe, rows, warnings), "%s", elf->name);
 }
