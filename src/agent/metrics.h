@@ -6,7 +6,8 @@
 #include "agent/store.h"
 #include "capture/recorder.h"
 
-/* `name` follows "unspool_agent_". One that ends in "_total" is a counter, and any other a gauge.
+/*
+ * `name` follows "unspool_agent_". One that ends in "_total" is a counter, and any other a gauge.
  */
 void metrics_write_one(FILE *stream, const char *name, const char *help, double value);
 

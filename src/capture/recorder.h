@@ -55,8 +55,7 @@ struct recorder_options {
 	bool with_idle;
 	/* recorder_profile() will be called again and again; it gives only symbols. */
 	bool is_live;
-	/* In another's program, whose limits and priority are left alone. `symbols_only` is heeded.
-	 */
+	/* The host's limits and priority are left alone, and `symbols_only` is heeded. */
 	bool is_embedded;
 	/*
 	 * With `is_live`, and only for the CPU clock: it runs for weeks, so it trades delay for CPU

@@ -1,4 +1,5 @@
-/* Stacks that were put into the profile a moment ago. A probe sends the same few again and again.
+/*
+ * Stacks that were put into the profile a moment ago. A probe sends the same few again and again.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Finding the files behind a saved profile's mappings. Only a build id makes a file the right one.
+/*
+ * Finding the files behind a saved profile's mappings. Only a build id makes a file the right one.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* speedscope's JSON: a sampled profile for each thread, in the order of time where that is known.
+/*
+ * speedscope's JSON: a sampled profile for each thread, in the order of time where that is known.
  */
 #pragma once
 

@@ -142,7 +142,8 @@ static struct error *choose_labels(struct profile *profile, uint32_t *set)
 				      &label.text));
 		if (!label.text)
 			continue;
-		/* Of too many labels the last go, but never the host, which tells machines apart.
+		/*
+		 * Of too many labels the last go, but never the host, which tells machines apart.
 		 */
 		if (count == MOST_LABELS && !strcmp(key, LABEL_HOST))
 			count--;

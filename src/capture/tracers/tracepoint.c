@@ -36,7 +36,8 @@ static bool recognises(const char *event, struct error **error)
 	return true;
 }
 
-/* Where tracefs is not mounted, this gives a mount that is attached nowhere, and ends with `*fd`.
+/*
+ * Where tracefs is not mounted, this gives a mount that is attached nowhere, and ends with `*fd`.
  */
 static struct error *open_tracefs(int *fd)
 {

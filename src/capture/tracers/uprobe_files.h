@@ -36,7 +36,8 @@ MUST_CHECK struct error *probed_files_locate(struct probed_files *files, pid_t t
 /* Whether it has been written to, so that its sites may now lie inside instructions. */
 bool probed_file_is_stale(const struct probed_file *file);
 
-/* As uprobe_link(), for all its sites. Those that the kernel refuses are dropped, with a warning.
+/*
+ * As uprobe_link(), for all its sites. Those that the kernel refuses are dropped, with a warning.
  */
 MUST_CHECK struct error *probed_file_link(struct probed_file *file, pid_t task,
 					  const struct warnings *warnings, struct link_list *links);

@@ -168,7 +168,8 @@ static void write_frame(const char *before, const char *name, const char *file, 
 		fprintf(stream, ":%u", line);
 }
 
-/* "f a.c:3 > g b.h:9", or "" with no source. `*is_own` is false for what an inlined subject is not.
+/*
+ * "f a.c:3 > g b.h:9", or "" with no source. `*is_own` is false for what an inlined subject is not.
  */
 static struct error *describe_origin(const struct subject *subject, struct listing *listing,
 				     uint64_t address, char **text, bool *is_own)

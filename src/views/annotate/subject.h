@@ -35,7 +35,8 @@ void subject_deinit(struct subject *subject);
 /* Fills `rows` by the `row` of each spot. A spot whose row is past `count` is left out. */
 MUST_CHECK struct error *subject_tally(struct subject *subject, size_t count);
 
-/* Whether the row is shown, of those from `first` up to `end`. Long listings keep to the samples.
+/*
+ * Whether the row is shown, of those from `first` up to `end`. Long listings keep to the samples.
  */
 bool subject_shows(const struct subject *subject, size_t row, size_t first, size_t end);
 

@@ -37,7 +37,8 @@ struct diff {
 	const struct diff_options *options;
 	struct frame_table tables[2];
 	struct intern plain_names;
-	/* A node's own weight is the mean of the two sides, so that what is gone has a width too.
+	/*
+	 * A node's own weight is the mean of the two sides, so that what is gone has a width too.
 	 */
 	struct call_tree tree;
 	struct change *nodes;			/* The totals of each of the tree's. */

@@ -24,6 +24,7 @@ struct noise_test {
 	bool *mark;
 };
 
-/* Holm's method: sets marks so that the chance of any false one is at most `risk`. Sorts `tests`.
+/*
+ * Holm's method: sets marks so that the chance of any false one is at most `risk`. Sorts `tests`.
  */
 void noise_mark(struct noise_test *tests, size_t count, double risk);

@@ -24,7 +24,8 @@ struct live_query {
 struct live_row {
 	const struct live_function *function;
 	uint32_t id;
-	/* The samples whose stacks hold the chain and this function: at their inner end, or at all.
+	/*
+	 * The samples whose stacks hold the chain and this function: at their inner end, or at all.
 	 */
 	uint64_t self, total;
 };
