@@ -21,7 +21,8 @@ void layout_deinit(struct layout *layout)
 	room_deinit(&layout->room);
 }
 
-const Elf64_Shdr *layout_earlier_sframe(const struct headers *headers)
+/* The .sframe that an earlier attach added, whose place is used again; or NULL. */
+static const Elf64_Shdr *earlier_sframe(const struct headers *headers)
 {
 	const Elf64_Shdr *sframe = headers_section(headers, SFRAME_SECTION_NAME);
 	const Elf64_Shdr *last = headers_section(headers, PADDING_SECTION) ?: sframe;
@@ -337,7 +338,7 @@ static struct error *add_segment(const struct elf_file *elf, const struct header
 struct error *layout_make(const struct elf_file *elf, const struct headers *old,
 			  uint64_t sframe_size, struct layout *layout)
 {
-	const Elf64_Shdr *earlier = layout_earlier_sframe(old);
+	const Elf64_Shdr *earlier = earlier_sframe(old);
 	struct headers *headers = &layout->headers;
 	Elf64_Phdr load = *headers_last_load(old);
 	uint64_t page;

@@ -26,8 +26,5 @@ struct layout {
 
 void layout_deinit(struct layout *layout);
 
-/* The .sframe that an earlier attach added, whose place is used again; or NULL. */
-const Elf64_Shdr *layout_earlier_sframe(const struct headers *headers);
-
 MUST_CHECK struct error *layout_make(const struct elf_file *elf, const struct headers *old,
 				     uint64_t sframe_size, struct layout *layout);

@@ -18,7 +18,6 @@ struct namer {
 	struct go_names *go;		  /* May be NULL. */
 	struct function_index *functions; /* NULL for the kernel. */
 	struct elf_symbols kernel_symbols;
-	enum demangle_form form;
 	/* The last result, and the strings made for it. */
 	struct frame_list frames;
 	char *name, *linkage_name;
@@ -121,11 +120,6 @@ uint64_t namer_prepare(struct namer *namer, uint64_t address)
 	return namer->source ? source_index_prepare(namer->source, address) : 0;
 }
 
-void namer_set_form(struct namer *namer, enum demangle_form form)
-{
-	namer->form = form;
-}
-
 void namer_set_derived_functions(struct namer *namer, const struct function_ranges *functions)
 {
 	function_index_set_derived(namer->functions, functions);
@@ -154,7 +148,7 @@ static struct error *name_frame(struct namer *namer, const struct found_function
 
 	if (!found->symbol)
 		return replace_text(&namer->name, "%s+0x%" PRIx64, namer->file_name, found->start);
-	TRY(demangle(found->symbol, namer->form, &demangled));
+	TRY(demangle(found->symbol, DEMANGLE_SHORT, &demangled));
 	if (demangled) {
 		TRY(replace_text(&namer->linkage_name, "%s%s", found->symbol, suffix));
 		frame->linkage_name = namer->linkage_name;

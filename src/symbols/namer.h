@@ -52,9 +52,6 @@ uint64_t namer_size(const struct elf_file *elf, const struct debug_search *searc
 /* Does the slow part of a later lookup. Returns about how many bytes the namer has grown by. */
 uint64_t namer_prepare(struct namer *namer, uint64_t address);
 
-/* A new namer gives DEMANGLE_SHORT. Inlined frames always have that form. */
-void namer_set_form(struct namer *namer, enum demangle_form form);
-
 /* Groups code that has no symbol and no FDE. `functions` must outlive the namer, which is a file's.
  */
 void namer_set_derived_functions(struct namer *namer, const struct function_ranges *functions);

@@ -186,8 +186,6 @@ static void mangled_names_are_kept_beside_the_readable_ones(void **state)
 	address = address_of("box.so", "_ZN3boxIlE3getEi");
 	assert_string_equal(name_at(&file, address), "box<>::get");
 	assert_string_equal(file.found.frames[0].linkage_name, "_ZN3boxIlE3getEi");
-	namer_set_form(file.namer, DEMANGLE_FULL);
-	assert_string_equal(name_at(&file, address), "box<long>::get(int)");
 }
 
 static void the_running_vdso_has_names(void **state)

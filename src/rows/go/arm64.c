@@ -6,7 +6,8 @@ enum {
 	INJECTED_BYTES = 16
 };
 
-uint32_t go_arm64_instruction(const struct go_frame *frame, uint64_t address)
+/* The instruction at `address`, or 0 outside the function. */
+static uint32_t instruction_at(const struct go_frame *frame, uint64_t address)
 {
 	struct reader reader = reader_of(frame->code, "");
 
@@ -77,15 +78,14 @@ struct error *go_add_arm64_rows(const struct go_frame *frame, struct row_set *ro
 		uint64_t start = heights.start, end = heights.end;
 		int32_t height = heights.value, popped = 0;
 
-		if (height > 0 && go_arm64_instruction(frame, start) == SAVE_FP) {
+		if (height > 0 && instruction_at(frame, start) == SAVE_FP) {
 			TRY(add_row(frame, start, start + 4, height, 1, rows));
 			start += 4;
 		}
 		/* Older releases pop a large frame in two steps, and the table has only the last.
 		 */
-		if (height > 0 && end >= start + 8 &&
-		    popped_by(go_arm64_instruction(frame, end - 4)))
-			popped = popped_by(go_arm64_instruction(frame, end - 8));
+		if (height > 0 && end >= start + 8 && popped_by(instruction_at(frame, end - 4)))
+			popped = popped_by(instruction_at(frame, end - 8));
 		TRY(add_row(frame, start, popped ? end - 4 : end, height, 2, rows));
 		if (popped)
 			TRY(add_row(frame, end - 4, end, height - popped, 0, rows));

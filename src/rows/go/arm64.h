@@ -19,9 +19,6 @@ MUST_CHECK struct error *go_add_arm64_rows(const struct go_frame *frame, struct 
 MUST_CHECK struct error *go_add_arm64_traced_rows(const struct go_frame *frame,
 						  struct row_set *rows);
 
-/* The instruction at `address`, or 0 outside the function. */
-uint32_t go_arm64_instruction(const struct go_frame *frame, uint64_t address);
-
 /* With the CFA at `base` plus `offset`, and the return address and frame pointer not yet saved. */
 struct rule go_arm64_rule(uint8_t base, int64_t offset);
 
