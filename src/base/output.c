@@ -107,6 +107,13 @@ static void set_access(int fd, const struct statx *earlier)
 		fchmod(fd, earlier->stx_mode & 0777);
 }
 
+static struct error *begin_file(struct output *output, const struct statx *earlier)
+{
+	TRY(create_temporary(output));
+	set_access(fileno(output->stream), earlier);
+	return NULL;
+}
+
 static struct error *check_replaceable(const struct output *output, int directory, const char *name,
 				       const struct statx *earlier)
 {
@@ -169,9 +176,7 @@ static struct error *open_in_directory(struct output *output)
 	TRY(check_replaceable(output, directory, name, &earlier));
 	output->name = name;
 	output->directory = take_fd(&directory);
-	TRY(create_temporary(output));
-	set_access(fileno(output->stream), &earlier);
-	return NULL;
+	return begin_file(output, &earlier);
 }
 
 struct error *output_open(struct output *output, const char *path)
@@ -236,12 +241,35 @@ struct error *output_commit(struct output *output)
 	return NULL;
 }
 
+void output_unlink_temporary(const struct output *output)
+{
+	if (output->temporary[0])
+		unlinkat(output->directory, output->temporary, 0);
+}
+
+void output_set_aside(struct output *output)
+{
+	if (output->name && output->stream)
+		fclose(TAKE(output->stream));
+	output_unlink_temporary(output);
+	output->temporary[0] = '\0';
+}
+
+struct error *output_resume(struct output *output)
+{
+	struct statx earlier = { 0 };
+
+	if (output->stream)
+		return NULL;
+	statx(output->directory, output->name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &earlier);
+	return begin_file(output, &earlier);
+}
+
 void output_deinit(struct output *output)
 {
 	if (output->stream)
 		fclose(output->stream);
-	if (output->temporary[0])
-		unlinkat(output->directory, output->temporary, 0);
+	output_unlink_temporary(output);
 	if (output->name)
 		close(output->directory);
 	free(output->path);

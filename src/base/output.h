@@ -29,6 +29,18 @@ MUST_CHECK struct error *output_open(struct output *output, const char *path);
 /* Closes the stream and puts the file in place. Reports any earlier write error as well. */
 MUST_CHECK struct error *output_commit(struct output *output);
 
+/*
+ * Discards what has not been committed of a regular file, and closes its stream. The directory
+ * stays open, for output_resume(). Any other output is left as it is.
+ */
+void output_set_aside(struct output *output);
+
+/* Begins the file again, if it has been set aside or committed. */
+MUST_CHECK struct error *output_resume(struct output *output);
+
+/* For a signal handler that ends the process. */
+void output_unlink_temporary(const struct output *output);
+
 /* Discards what has not been committed. */
 void output_deinit(struct output *output);
 

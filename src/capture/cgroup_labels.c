@@ -150,6 +150,7 @@ static struct error *take_birth(struct cgroup_labels *labels,
 
 struct error *cgroup_labels_read(struct cgroup_labels *labels)
 {
+	event_group_follow_cpus(&labels->births);
 	VECTOR_EACH(ring, &labels->births.rings)
 		for (const struct perf_event_header *record; (record = perf_ring_peek(ring));
 		     perf_ring_pop(ring, record))

@@ -416,3 +416,66 @@ void locations_name_all(struct locations *locations, const struct image_set *ima
 		warn_of(locations->warnings, locations_name_image(locations, *image));
 	warn_of(locations->warnings, name_in_kernel(locations));
 }
+
+/* Drafts are made in the order of the list. */
+static bool lacks_draft(const struct profile *profile, const struct location_list *list)
+{
+	return list->ids.count &&
+	       !profile->locations.items[list->ids.items[list->ids.count - 1]].line_count;
+}
+
+static struct error *draft(struct profile *profile, struct namer *namer,
+			   const struct location_list *list)
+{
+	VECTOR_EACH(id, &list->ids) {
+		struct named_frames named;
+
+		if (profile->locations.items[*id].line_count)
+			continue;
+		TRY(namer_lookup_symbol(namer, profile->locations.items[*id].address, &named));
+		TRY(location_set_frames(profile, *id, &named));
+	}
+	return NULL;
+}
+
+static struct error *draft_in_image(struct profile *profile, struct image *image)
+{
+	struct namer *namer = image->locations->job.namer;
+	AUTO_PTR(namer) passing = NULL;
+
+	if (!lacks_draft(profile, &image->locations->unnamed) || image_has_changed(image))
+		return NULL;
+	if (!namer) {
+		TRY(namer_create(image->elf, &image->search, NULL, &passing));
+		namer = passing;
+	}
+	namer_set_derived_functions(namer, &image->derived_functions);
+	return draft(profile, namer, &image->locations->unnamed);
+}
+
+static struct error *draft_in_kernel(struct locations *locations)
+{
+	struct namer *namer;
+	uint64_t stamp;
+
+	if (!lacks_draft(locations->profile, &locations->unnamed_in_kernel))
+		return NULL;
+	namer_worker_stop(&locations->kernel_worker);
+	stamp = kernel_code_stamp();
+	if (stamp != locations->kernel_stamp)
+		drop_outdated_kallsyms(locations);
+	locations->kernel_stamp = stamp;
+	locations->has_early_kallsyms = true;
+	TRY(namer_job_finish(&locations->kernel_job, &namer));
+	return draft(locations->profile, namer, &locations->unnamed_in_kernel);
+}
+
+struct error *locations_draft_names(struct locations *locations, const struct image_set *images)
+{
+	namer_worker_stop(&locations->file_worker);
+	/* What is wrong with a file is told when it is named for good. */
+	VECTOR_EACH(image, &images->images)
+		if (has_unnamed(*image))
+			error_destroy(draft_in_image(locations->profile, *image));
+	return draft_in_kernel(locations);
+}

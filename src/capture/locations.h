@@ -57,6 +57,13 @@ void locations_make_room(struct locations *locations, const struct image_set *im
 MUST_CHECK struct error *locations_refresh(struct locations *locations,
 					   const struct image_set *images, uint64_t idle_since);
 
+/*
+ * Gives the locations that have no name yet one by symbols alone. They still count as new. No more
+ * than one file's symbols are held for this, and only while it lasts.
+ */
+MUST_CHECK struct error *locations_draft_names(struct locations *locations,
+					       const struct image_set *images);
+
 /* Names all that is new. What goes wrong is a warning. */
 void locations_name_all(struct locations *locations, const struct image_set *images);
 

@@ -49,6 +49,7 @@ sources += files(
   'cgroup_labels.c',
   'collector.c',
   'command_files.c',
+  'cpu_watch.c',
   'event_group.c',
   'foresee.c',
   'intake.c',

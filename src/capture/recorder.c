@@ -43,7 +43,7 @@ struct recorder {
 	int epoll_fd, cgroup_fd;
 	bool awaits_runtime; /* The command is traced, and seems to have one. */
 	bool has_priority;
-	uint64_t started_at, stopped_at, swept_at;
+	uint64_t started_at, stopped_at, swept_at, drafted_at;
 	uint32_t lasting_strings; /* Those that the profile had before its first sample. */
 };
 
@@ -435,6 +435,14 @@ void recorder_read_stats(struct recorder *recorder, struct recorder_stats *stats
 	recorder->engine->methods->add_stats(recorder->engine, stats);
 }
 
+static struct error *finish_tracers(struct recorder *recorder)
+{
+	VECTOR_EACH(tracer, &recorder->intake.tracers)
+		if ((*tracer)->methods->finish)
+			TRY((*tracer)->methods->finish(*tracer, recorder->stopped_at));
+	return NULL;
+}
+
 struct error *recorder_stop(struct recorder *recorder)
 {
 	recorder->engine->methods->stop(recorder->engine);
@@ -446,10 +454,21 @@ struct error *recorder_stop(struct recorder *recorder)
 		setpriority(PRIO_PROCESS, 0, 0);
 	for (bool is_empty = false; !is_empty;)
 		TRY(recorder->engine->methods->drain(recorder->engine, &is_empty));
-	VECTOR_EACH(tracer, &recorder->intake.tracers)
-		if ((*tracer)->methods->finish)
-			TRY((*tracer)->methods->finish(*tracer, recorder->stopped_at));
+	TRY(finish_tracers(recorder));
 	return sideband_read(&recorder->intake.sideband);
+}
+
+/* All that comes after the naming of native code. */
+static struct error *complete_profile(struct recorder *recorder, struct profile **profile)
+{
+	struct collector *collector = &recorder->intake.collector;
+
+	jit_names_settle(&collector->jit, &recorder->intake.processes);
+	if (recorder->started_at)
+		collector->profile->duration =
+			(int64_t)((recorder->stopped_at ?: clock_now()) - recorder->started_at);
+	*profile = collector->profile;
+	return recorder->intake.tracers.count ? probe_frames_remove(collector) : NULL;
 }
 
 struct error *recorder_profile(struct recorder *recorder, struct profile **profile)
@@ -461,12 +480,28 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 		TRY(locations_refresh(&collector->locations, images,
 				      MAX(clock_now(), CONTINUOUS_LINGER) - CONTINUOUS_LINGER));
 	locations_name_all(&collector->locations, images);
-	jit_names_settle(&collector->jit, &recorder->intake.processes);
-	if (recorder->started_at)
-		collector->profile->duration =
-			(int64_t)((recorder->stopped_at ?: clock_now()) - recorder->started_at);
-	*profile = collector->profile;
-	return recorder->intake.tracers.count ? probe_frames_remove(collector) : NULL;
+	return complete_profile(recorder, profile);
+}
+
+struct error *recorder_draft_names(struct recorder *recorder)
+{
+	struct error *error;
+
+	recorder->drafted_at = clock_now();
+	set_busy(recorder, true);
+	error = locations_draft_names(&recorder->intake.collector.locations,
+				      &recorder->intake.processes.files.images);
+	set_busy(recorder, false);
+	return error;
+}
+
+struct error *recorder_profile_in_child(struct recorder *recorder, struct profile **profile)
+{
+	/* The parent will warn of whatever is still wrong at the end. */
+	recorder->options.warnings = recorder->intake.collector.jit.setting.warnings = NULL;
+	recorder->stopped_at = recorder->drafted_at;
+	TRY(finish_tracers(recorder));
+	return complete_profile(recorder, profile);
 }
 
 struct error *recorder_forget_samples(struct recorder *recorder)

@@ -136,5 +136,14 @@ MUST_CHECK struct error *recorder_stop(struct recorder *recorder);
 /* Names what has been recorded. The profile still belongs to the recorder. */
 MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct profile **profile);
 
+/*
+ * For a copy of the profile so far, call the first, fork, and call the second in the child, for
+ * which the recorder is then good for nothing else. The copy has function names by symbols alone.
+ * Neither changes what recorder_profile() will give.
+ */
+MUST_CHECK struct error *recorder_draft_names(struct recorder *recorder);
+MUST_CHECK struct error *recorder_profile_in_child(struct recorder *recorder,
+						   struct profile **profile);
+
 /* Leaves the samples so far with values of zero, or drops them, so that memory stays bounded. */
 MUST_CHECK struct error *recorder_forget_samples(struct recorder *recorder);

@@ -284,6 +284,18 @@ static struct error *tell_listeners(struct sideband *sideband)
 	return NULL;
 }
 
+/* The events of a task outlast a CPU's absence, but those of every task have to be made anew. */
+static struct error *follow_cpus(struct sideband *sideband)
+{
+	uint64_t since = event_group_follow_cpus(&sideband->group);
+
+	if (!since || !sideband->sees_every_task)
+		return NULL;
+	return enqueue(sideband,
+		       (struct change){ .time = since, .kind = LOST, .map.end = clock_now() },
+		       NULL);
+}
+
 struct error *sideband_read(struct sideband *sideband)
 {
 	size_t waiting = sideband->pending.count - sideband->applied;
@@ -295,6 +307,7 @@ struct error *sideband_read(struct sideband *sideband)
 		sideband->pending.count = waiting;
 		sideband->applied = 0;
 	}
+	TRY(follow_cpus(sideband));
 	VECTOR_EACH(ring, &sideband->group.rings)
 		TRY(read_ring(sideband, ring));
 	sideband->read_at = now;

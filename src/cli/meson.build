@@ -14,6 +14,7 @@ cli_sources += files(
   'parse.c',
   'period.c',
   'record.c',
+  'record/checkpoints.c',
   'record/options.c',
   'record/outputs.c',
   'record/rights.c',

@@ -1,6 +1,7 @@
 /* unspool record: samples a command, processes or threads, and saves the profile. */
 #include "base/capabilities.h"
 #include "cli/cli.h"
+#include "cli/record/checkpoints.h"
 #include "cli/record/outputs.h"
 #include "cli/record/session.h"
 #include "cli/record/summary.h"
@@ -28,6 +29,7 @@ static int record(const struct record_options *options)
 {
 	AUTO(record_outputs) outputs = { 0 };
 	AUTO(session) session = SESSION_OF(options);
+	struct checkpoints checkpoints = { .outputs = &outputs };
 	struct recorder_stats stats;
 	const struct profile *profile;
 	bool recorded, saved;
@@ -37,7 +39,12 @@ static int record(const struct record_options *options)
 		return EXIT_OWN_FAILURE;
 	if (cli_error(session_begin(&session, outputs.use_stdout)))
 		return session.command.ended ? session.command.status : EXIT_OWN_FAILURE;
+	if (record_outputs_have_file(&outputs)) {
+		session.attend = checkpoints_attend;
+		session.attend_context = &checkpoints;
+	}
 	recorded = !cli_error(session_record(&session));
+	checkpoints_end(&checkpoints);
 	saved = save(&session, &outputs, &stats, &profile);
 	cli_finish_warnings();
 	if (!options->quiet)

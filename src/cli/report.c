@@ -239,7 +239,14 @@ static struct error *read_file(const char *path, struct profile **profile)
 		return error_new("there is no %s here; name a profile, or make one with "
 				 "`unspool record`",
 				 path);
-	return profile_load(path, profile);
+	TRY(profile_load(path, profile));
+	VECTOR_EACH(id, &(*profile)->comments) {
+		const char *comment = profile_string(*profile, *id);
+
+		if (!strncmp(comment, COMMENT_PARTIAL, strlen(COMMENT_PARTIAL)))
+			cli_note("%s is %s", path, comment);
+	}
+	return NULL;
 }
 
 struct sum {

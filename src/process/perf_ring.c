@@ -13,11 +13,17 @@ enum {
 	LARGEST_RECORD = 1 << 16
 };
 
-int perf_open(struct perf_event_attr *attributes, pid_t task, int cpu, unsigned long flags)
+int perf_open_in_group(struct perf_event_attr *attributes, pid_t task, int cpu, int leader,
+		       unsigned long flags)
 {
 	attributes->size = PERF_ATTR_SIZE_VER5;
-	return (int)syscall(SYS_perf_event_open, attributes, task, cpu, -1,
+	return (int)syscall(SYS_perf_event_open, attributes, task, cpu, leader,
 			    flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+int perf_open(struct perf_event_attr *attributes, pid_t task, int cpu, unsigned long flags)
+{
+	return perf_open_in_group(attributes, task, cpu, -1, flags);
 }
 
 struct perf_event_attr perf_dummy_event(void)

@@ -8,6 +8,8 @@
 
 /* As the system call, close-on-exec: a descriptor, or -1 and errno. */
 int perf_open(struct perf_event_attr *attributes, pid_t task, int cpu, unsigned long flags);
+int perf_open_in_group(struct perf_event_attr *attributes, pid_t task, int cpu, int leader,
+		       unsigned long flags);
 
 /* An event that counts nothing and needs no privilege, on the clock of base/clock.h. */
 struct perf_event_attr perf_dummy_event(void);

@@ -68,6 +68,8 @@ struct profile_label {
 
 /* A comment that begins so gives the path of a file that holds a managed runtime. */
 #define COMMENT_RUNTIME "runtime in "
+/* One that begins so marks a checkpoint. */
+#define COMMENT_PARTIAL "partial: "
 
 /* The name of the frame that stands for those a walk did not reach, and its mapping's path. */
 #define PROFILE_TRUNCATED "[truncated]"

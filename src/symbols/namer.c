@@ -199,3 +199,13 @@ struct error *namer_lookup(struct namer *namer, uint64_t address, struct named_f
 	};
 	return NULL;
 }
+
+struct error *namer_lookup_symbol(struct namer *namer, uint64_t address,
+				  struct named_frames *result)
+{
+	struct source_index *source = TAKE(namer->source);
+	struct error *error = namer_lookup(namer, address, result);
+
+	namer->source = source;
+	return error;
+}

@@ -59,3 +59,6 @@ void namer_set_derived_functions(struct namer *namer, const struct function_rang
 /* `address` lies inside an instruction: for a return address, pass one less. */
 MUST_CHECK struct error *namer_lookup(struct namer *namer, uint64_t address,
 				      struct named_frames *result);
+/* The same without DWARF, and so without the memory that its units would take. */
+MUST_CHECK struct error *namer_lookup_symbol(struct namer *namer, uint64_t address,
+					     struct named_frames *result);

@@ -102,7 +102,7 @@ struct error *branch_events_init(struct branch_events *events, const struct engi
 	for (size_t cpu = 0; cpu < group->rings.count; cpu++) {
 		uint64_t config = 0;
 
-		if (group->rings.items[cpu].control && engine_samples_cpu(setting, cpu))
+		if (cpu_state_of(cpu) == CPU_ONLINE && engine_samples_cpu(setting, cpu))
 			TRY(find_config((int)cpu, &config));
 		TRY(VECTOR_PUSH(&events->configs, config));
 	}

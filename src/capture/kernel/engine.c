@@ -29,8 +29,9 @@ struct kernel_engine {
 	struct kernel_spaces spaces;
 	struct kernel_walkers walkers;
 	struct introducer introducer;
-	/* They belong to the sideband, whose rings get their throttle records. */
-	VECTOR(int) events;
+	/* Like those of the CPUs, they belong to the sideband, which gets their throttle records.
+	 */
+	VECTOR(int) task_events;
 	struct pace pace;
 	struct branch_events branches;
 };
@@ -135,10 +136,25 @@ static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
 	return NULL;
 }
 
-static void control(const struct kernel_engine *kernel, unsigned long request)
+static void enable(struct kernel_engine *kernel, bool is_on)
 {
-	VECTOR_EACH(event, &kernel->events)
-		ioctl(*event, request, 0);
+	event_group_enable(&kernel->engine.setting.intake->sideband.group, kernel, is_on);
+	VECTOR_EACH(event, &kernel->task_events)
+		ioctl(*event, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static struct error *open_for_task(struct kernel_engine *kernel, struct perf_event_attr attributes,
+				   pid_t task, size_t cpu)
+{
+	struct event_group *group = &kernel->engine.setting.intake->sideband.group;
+	int event;
+
+	TRY(event_group_open_on(group, attributes, task, cpu, 0));
+	event = group->events.items[group->events.count - 1];
+	if (ioctl(event, PERF_EVENT_IOC_SET_BPF,
+		  bpf_program__fd(kernel->programs->progs.on_sample)))
+		return error_errno(errno, "cannot attach the BPF program to its event");
+	return VECTOR_PUSH(&kernel->task_events, event);
 }
 
 static struct error *open_events(struct kernel_engine *kernel, pid_t task)
@@ -147,20 +163,19 @@ static struct error *open_events(struct kernel_engine *kernel, pid_t task)
 	struct event_group *group = &setting->intake->sideband.group;
 
 	for (size_t cpu = 0; cpu < group->rings.count; cpu++) {
+		/* What a CPU can record of branches is not known while it is off line. */
 		struct perf_event_attr attributes =
-			kernel->branches.period ? branch_event(&kernel->branches, setting, cpu)
-						: engine_event(setting);
-		int event;
+			kernel->branches.period && cpu_state_of(cpu) == CPU_ONLINE
+				? branch_event(&kernel->branches, setting, cpu)
+				: engine_event(setting);
 
 		if (!group->rings.items[cpu].control || !engine_samples_cpu(setting, cpu))
 			continue;
-		TRY(event_group_open_on(group, attributes, task, cpu, 0, &event));
-		if (ioctl(event, PERF_EVENT_IOC_SET_BPF,
-			  bpf_program__fd(kernel->programs->progs.on_sample)))
-			return error_errno(errno, "cannot attach the BPF program to its event");
-		TRY(VECTOR_PUSH(&kernel->events, event));
+		TRY(task == EVERY_TASK ? event_group_open_for(group, kernel, attributes, cpu)
+				       : open_for_task(kernel, attributes, task, cpu));
 	}
-	return NULL;
+	return event_group_set_program(group, kernel,
+				       bpf_program__fd(kernel->programs->progs.on_sample));
 }
 
 static struct error *open_task_events(struct kernel_engine *kernel)
@@ -182,13 +197,13 @@ static struct error *start(struct engine *engine)
 {
 	if (branch_events_are_per_task(&kernel_of(engine)->branches, &engine->setting))
 		TRY(open_task_events(kernel_of(engine)));
-	control(kernel_of(engine), PERF_EVENT_IOC_ENABLE);
+	enable(kernel_of(engine), true);
 	return NULL;
 }
 
 static void stop(struct engine *engine)
 {
-	control(kernel_of(engine), PERF_EVENT_IOC_DISABLE);
+	enable(kernel_of(engine), false);
 }
 
 static void unpublish(void *context, struct process *process)
@@ -245,7 +260,7 @@ static void destroy(struct engine *engine)
 	pace_deinit(&kernel->pace);
 	bpf_ring_deinit(&kernel->ring);
 	sampler__destroy(kernel->programs);
-	VECTOR_DEINIT(&kernel->events);
+	VECTOR_DEINIT(&kernel->task_events);
 	free(kernel);
 }
 

@@ -1,6 +1,5 @@
-/* perf's software, hardware and cache events, on every CPU. */
+/* perf's software, hardware and cache events, on every CPU. They belong to the sideband. */
 #include <errno.h>
-#include <sys/ioctl.h>
 
 #include "capture/tracers/occurrences.h"
 #include "capture/tracers/perf_event_names.h"
@@ -11,8 +10,6 @@ enum {
 
 struct perf_event_tracer {
 	struct occurrence_tracer counting;
-	/* They belong to the sideband, whose rings get their throttle records. */
-	VECTOR(int) events;
 };
 
 /* It is asked last, and so takes every name, to say what an unknown one may have meant. */
@@ -88,31 +85,29 @@ static struct error *open_events(struct perf_event_tracer *perf, struct perf_eve
 {
 	const struct engine_setting *setting = &perf->counting.tracer.engine->setting;
 	struct event_group *group = &setting->intake->sideband.group;
-	size_t lacking = 0, lacking_cpu = 0;
+	size_t having = 0, lacking = 0, lacking_cpu = 0;
 
 	for (size_t cpu = 0; cpu < group->rings.count; cpu++) {
 		struct error *error;
-		int fd;
 
 		if (!group->rings.items[cpu].control || !engine_samples_cpu(setting, cpu))
 			continue;
-		error = event_group_open_on(group, event, EVERY_TASK, cpu, 0, &fd);
+		error = event_group_open_for(group, perf, event, cpu);
 		if (!is_absence(error)) {
 			TRY(error);
-			TRY(VECTOR_PUSH(&perf->events, fd));
+			having += cpu_state_of(cpu) == CPU_ONLINE;
 			continue;
 		}
 		error_destroy(error);
 		lacking++;
 		lacking_cpu = cpu;
 	}
-	if (!perf->events.count)
+	if (!having)
 		return describe_absence(event, lacking_cpu);
 	if (lacking)
 		warn_of(setting->options->warnings,
 			error_new("%s: only %zu of %zu CPUs have the event",
-				  perf->counting.tracer.event, perf->events.count,
-				  perf->events.count + lacking));
+				  perf->counting.tracer.event, having, having + lacking));
 	return NULL;
 }
 
@@ -130,29 +125,19 @@ static struct error *set_up(struct tracer *tracer)
 	TRY(occurrences_set_up(&perf->counting, "on_perf_event",
 			       is_clock(&event) ? "nanoseconds" : "count",
 			       is_counted_by_program(&event) ? options->events.period ?: 1 : 1));
-	VECTOR_EACH(fd, &perf->events)
-		if (ioctl(*fd, PERF_EVENT_IOC_SET_BPF, perf->counting.program_fd))
-			return error_errno(errno, "cannot attach the BPF program");
-	return NULL;
+	return event_group_set_program(&tracer_intake(tracer)->sideband.group, tracer,
+				       perf->counting.program_fd);
 }
 
 static struct error *start(struct tracer *tracer)
 {
-	VECTOR_EACH(fd, &((struct perf_event_tracer *)tracer)->events)
-		if (ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0))
-			return error_errno(errno, "cannot enable the event");
+	event_group_enable(&tracer_intake(tracer)->sideband.group, tracer, true);
 	return NULL;
 }
 
 static void stop(struct tracer *tracer)
 {
-	VECTOR_EACH(fd, &((struct perf_event_tracer *)tracer)->events)
-		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-}
-
-static void deinit(struct tracer *tracer)
-{
-	VECTOR_DEINIT(&((struct perf_event_tracer *)tracer)->events);
+	event_group_enable(&tracer_intake(tracer)->sideband.group, tracer, false);
 }
 
 static const struct tracer_methods methods = {
@@ -160,7 +145,6 @@ static const struct tracer_methods methods = {
 	.start = start,
 	.stop = stop,
 	.take_stack = occurrences_take_stack,
-	.deinit = deinit,
 };
 
 const struct tracer_type perf_event_tracer = { &methods, sizeof(struct perf_event_tracer),

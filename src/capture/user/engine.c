@@ -1,7 +1,6 @@
 #include "capture/user/engine.h"
 
 #include <errno.h>
-#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -145,7 +144,8 @@ static struct error *take_sample(struct user_engine *user, struct user_record *r
 	thread = user_threads_enter(&user->threads, record->tid, record->time);
 	if (!thread)
 		return error_no_memory();
-	if (!thread->events[record->cpu])
+	/* A CPU's own event is its only one, but is another after the CPU has been off line. */
+	if (!thread->events[record->cpu] || !is_per_task(user->engine.setting.options))
 		thread->events[record->cpu] = record->event;
 	if (thread->events[record->cpu] != record->event)
 		return NULL;
@@ -201,6 +201,7 @@ static struct error *drain(struct engine *engine, bool *is_empty)
 	struct user_engine *user = user_of(engine);
 	uint64_t deadline = clock_now() + LONGEST_DRAIN;
 
+	event_group_follow_cpus(&user->backlog.group);
 	TRY(take_batch(user, deadline, is_empty));
 	if (!*is_empty)
 		return NULL;
@@ -211,12 +212,11 @@ static struct error *drain(struct engine *engine, bool *is_empty)
 static struct error *open_events(struct user_engine *user, pid_t task, unsigned long flags)
 {
 	struct event_group *group = &user->backlog.group;
-	int fd;
 
 	for (size_t cpu = 0; cpu < group->rings.count; cpu++)
 		if (group->rings.items[cpu].control &&
 		    engine_samples_cpu(&user->engine.setting, cpu))
-			TRY(event_group_open_on(group, user->event, task, cpu, flags, &fd));
+			TRY(event_group_open_on(group, user->event, task, cpu, flags));
 	return NULL;
 }
 
@@ -231,7 +231,7 @@ static struct error *follow(struct engine *engine, pid_t pid, pid_t tid)
 
 static struct error *start(struct engine *engine)
 {
-	event_group_control(&user_of(engine)->backlog.group, PERF_EVENT_IOC_ENABLE);
+	event_group_enable(&user_of(engine)->backlog.group, NULL, true);
 	return NULL;
 }
 
@@ -239,7 +239,7 @@ static void stop(struct engine *engine)
 {
 	struct user_engine *user = user_of(engine);
 
-	event_group_control(&user->backlog.group, PERF_EVENT_IOC_DISABLE);
+	event_group_enable(&user->backlog.group, NULL, false);
 	user->totals = user_event_totals(&user->backlog.group);
 }
 

@@ -76,14 +76,12 @@ struct error *user_event_choose(const struct engine_setting *setting, size_t rin
 struct error *user_event_keep_period(const struct perf_event_attr *attributes,
 				     struct event_group *group, pid_t tid)
 {
-	int fd;
-
 	if (!attributes->inherit || attributes->sample_type & PERF_SAMPLE_READ)
 		return NULL;
 	/* With one event that is not inherited, no child's events are like this thread's. */
 	for (size_t cpu = 0; cpu < group->rings.count; cpu++)
 		if (group->rings.items[cpu].control)
-			return event_group_open_on(group, perf_dummy_event(), tid, cpu, 0, &fd);
+			return event_group_open_on(group, perf_dummy_event(), tid, cpu, 0);
 	return NULL;
 }
 

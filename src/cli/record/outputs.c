@@ -23,7 +23,8 @@ static struct error *choose_format(struct record_output *output, const char *pat
 					 path);
 		output->format = VIEW_PPROF;
 	}
-	if (output->format == VIEW_PPROF && isatty(fileno(output->file.stream)))
+	if (output->format == VIEW_PPROF && !output->file.name &&
+	    isatty(fileno(output->file.stream)))
 		return error_new(
 			"%s is a terminal, and pprof is binary: redirect it, or name a file",
 			output->file.path);
@@ -45,6 +46,9 @@ static struct error *add_output(struct record_outputs *outputs, const char *path
 			return error_new("only one output can go to standard output");
 		outputs->use_stdout = true;
 	}
+	/* Where the unfinished file needs a name, a kill would leave it behind. */
+	if (output->file.temporary[0])
+		output_set_aside(&output->file);
 	return is_stats ? NULL : choose_format(output, path);
 }
 
@@ -69,6 +73,7 @@ static struct error *save(struct record_output *output, const struct profile *pr
 	const struct view_options view = { .title = title };
 	struct error *error = NULL;
 
+	TRY(output_resume(&output->file));
 	if (output->is_stats)
 		record_stats_write(stats, output->file.stream);
 	else
@@ -100,4 +105,31 @@ bool record_outputs_save(struct record_outputs *outputs, const struct profile *p
 		}
 	}
 	return all_saved;
+}
+
+bool record_outputs_have_file(const struct record_outputs *outputs)
+{
+	VECTOR_EACH(output, &outputs->list)
+		if (output->file.name)
+			return true;
+	return false;
+}
+
+struct error *record_outputs_replace_files(struct record_outputs *outputs,
+					   const struct profile *profile, const char *title,
+					   const struct recorder_stats *stats)
+{
+	struct error *first = NULL;
+
+	VECTOR_EACH(output, &outputs->list) {
+		struct error *error =
+			output->file.name ? save(output, profile, title, stats) : NULL;
+
+		output_set_aside(&output->file);
+		if (first)
+			error_destroy(error);
+		else
+			first = error;
+	}
+	return first;
 }

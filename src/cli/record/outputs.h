@@ -27,3 +27,12 @@ void record_outputs_deinit(struct record_outputs *outputs);
  */
 bool record_outputs_save(struct record_outputs *outputs, const struct profile *profile,
 			 const char *title, const struct recorder_stats *stats);
+
+/* Whether any output is a regular file, and so can be written more than once. */
+bool record_outputs_have_file(const struct record_outputs *outputs);
+
+/* Saves only to those, as many as it can. Gives the first failure. */
+MUST_CHECK struct error *record_outputs_replace_files(struct record_outputs *outputs,
+						      const struct profile *profile,
+						      const char *title,
+						      const struct recorder_stats *stats);

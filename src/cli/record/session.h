@@ -17,7 +17,10 @@ struct session {
 	struct targets targets;
 	struct recorder *recorder;
 	int signals; /* A signalfd. */
-	/* For a live view, else NULL. It is called after each round of work, and may set `end`. */
+	/*
+	 * Is called after each round of work, and may set `end`. If it is there before
+	 * session_begin(), the recorder is made for a live view.
+	 */
 	struct error *(*attend)(struct session *session, void *context);
 	void *attend_context;
 	uint64_t attend_due; /* If not zero, a round of work comes at this time. */

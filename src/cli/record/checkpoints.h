@@ -1,0 +1,22 @@
+/*
+ * Saving a recording as it goes, so that SIGKILL costs only its last seconds. A child process
+ * writes each checkpoint from its copy of our memory, so a slow disk holds up no sample.
+ */
+#pragma once
+
+#include "cli/record/outputs.h"
+#include "cli/record/session.h"
+
+struct checkpoints {
+	struct record_outputs *outputs;
+	uint64_t begun, due; /* The last one, and the next. */
+	pid_t writer;	     /* 0 if none is at work. */
+	int complaints;	     /* While one is: a pipe, in which it says what went wrong. */
+	bool has_complained;
+};
+
+/* The session's `attend`, with the checkpoints as its context. It never fails. */
+struct error *checkpoints_attend(struct session *session, void *context);
+
+/* Abandons the one that is being written, which must not land on the finished profile. */
+void checkpoints_end(struct checkpoints *checkpoints);
