@@ -12,7 +12,7 @@ enum {
 	MOST_ACTIONS = 64,
 	MOST_ROUNDS = 4,
 	MOST_NAMED = 48, /* Frames of one sample. A loop only repeats them. */
-	MOST_READS_A_WALK = 1 << 19,
+	MOST_READS_A_WALK = 1 << 20,
 };
 
 enum mode {

@@ -209,12 +209,16 @@ static void build_trace(const struct vm *vm, uint64_t f, uint64_t code)
 }
 
 /* Each of many C frames has all of a long Lua stack to go through, and then finds it broken. */
-static void build_endless(struct vm *vm, uint64_t thread, uint64_t f)
+static void build_endless(struct vm *vm, uint64_t thread, uint64_t first, uint64_t second)
 {
+	const uint64_t functions[] = { function_of(first), function_of(second) };
 	uint64_t slots = fake_new(FAKE_HEAP, 16 << 10);
 
+	/* The PC lies in both, and they take turns, so that each frame is read afresh. */
+	SET(first, luajit_prototype, instruction_count, 1000);
+	vm->pc = instruction_at(second, 1);
 	for (vm->base = slots + 32; vm->base < slots + (16 << 10); vm->base += 16) {
-		fake_set(vm->base - 16, f);
+		fake_set(vm->base - 16, functions[vm->base / 16 % 2]);
 		fake_set(vm->base - 8, 16 | 3);
 	}
 	vm->base -= 16;
@@ -291,7 +295,7 @@ static void build(unsigned variant)
 		if (variant == 2)
 			lengthen_name(&vm, f);
 		else
-			build_endless(&vm, thread, function_of(f));
+			build_endless(&vm, thread, f, top);
 		return;
 	}
 	build_arm64();
