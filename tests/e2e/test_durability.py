@@ -19,14 +19,15 @@ from programs import build, wait_until_busy
 from stacks import parse_folded, total
 
 pytestmark = pytest.mark.bpf
-OPTIONS = {
+OPTIONS: dict[str, list[str]] = {
     "bpf": ["-o", "profile.html", "-o", "profile.folded"],
     "user": ["--engine", "user"],
     "off-cpu": ["-e", "off-cpu"],
     "leaks": ["-e", "alloc", "--leaks", "--alloc-interval", "1K"],
     "finished": [],
 }
-FULL_DISK = """mount -t tmpfs -o size=64k none disk && echo earlier >disk/profile.pb.gz || exit
+FULL_DISK = """mkdir disk
+    mount -t tmpfs -o size=64k none disk && echo earlier >disk/profile.pb.gz || exit
     cat /dev/zero >disk/filler 2>/dev/null
     "$0" record -q -o disk/profile.pb.gz -o roomy.pb.gz "$1" >/dev/null
     echo $?; ls -A disk; cat disk/profile.pb.gz"""
@@ -53,7 +54,7 @@ def runs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Run]]:
     commands: dict[str, list[Word]] = {
         name: [UNSPOOL, "record", *Recording.options(Path()), *options, idler]
         for name, options in OPTIONS.items()}
-    commands["disk"] = ["unshare", "--mount", "sh", "-c", f"mkdir disk; {FULL_DISK}", UNSPOOL, idler]
+    commands["disk"] = ["unshare", "--mount", "sh", "-c", FULL_DISK, UNSPOOL, idler]
     with ExitStack() as stack:
         started = {}
         for name, command in commands.items():

@@ -36,7 +36,7 @@ static void end_with_parent(const struct record_outputs *outputs, pid_t parent)
 	sigset_t set;
 
 	being_written = outputs;
-	signal(SIGTERM, give_up);
+	sigaction(SIGTERM, &(struct sigaction){ .sa_handler = give_up }, NULL);
 	sigemptyset(&set);
 	sigaddset(&set, SIGTERM);
 	sigprocmask(SIG_UNBLOCK, &set, NULL);
