@@ -9,7 +9,7 @@ from cases import Case
 from guest_check import Check, Prepare
 from harness import Recording, unspool
 from labels import label_counts
-from stacks import Stack, assert_share, describe, total
+from stacks import Stack, assert_share, describe, parse_folded, total
 
 SYSTEM = Path(__file__).parent / "system"
 DOCKER_ID, POD_ID = "0123456789abcdef" * 4, "fedcba9876543210" * 4
@@ -178,6 +178,26 @@ record -a -- ./spinner 0.5
 def offline_cpu(recording: Recording) -> None:
     assert "unspool: CPU 1 is offline\nstatus 125\n" in recording.stderr
     assert_spins(recording, "spinner")
+
+
+# CPU 1 is off line as the first recording starts, and goes and returns during each.
+@after("""
+install_as first second
+online=/sys/devices/system/cpu/cpu1/online
+trap 'echo 1 >$online' EXIT
+cycle="echo 1 >$online; sleep 0.3; taskset -c 1 $layer/app/first 1
+    echo 0 >$online; echo 1 >$online; sleep 0.3; taskset -c 1 $layer/app/second 1"
+echo 0 >$online
+record -F 99 -o bpf.folded -a -- sh -ec "$cycle"
+record -F 99 -o user.folded --engine user -a -- sh -ec "$cycle"
+echo 0 >$online
+record --engine user -- sh -ec "$cycle"
+""")
+def returning_cpu(recording: Recording) -> None:
+    assert_spins(recording, "first", "second")
+    for name in ("bpf", "user"):
+        stacks = parse_folded(recording.profile.with_name(f"{name}.folded").read_text())
+        assert_spins(Recording(recording.profile, stacks, {}), "first", "second")
 
 
 @after("""
