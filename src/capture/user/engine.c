@@ -196,12 +196,18 @@ static struct error *take_batch(struct user_engine *user, uint64_t deadline, boo
 	return NULL;
 }
 
+/* The backlog keeps the rings empty by itself, but a CPU can return while a table is built. */
+static void follow_cpus(struct engine *engine)
+{
+	event_group_follow_cpus(&user_of(engine)->backlog.group);
+}
+
 static struct error *drain(struct engine *engine, bool *is_empty)
 {
 	struct user_engine *user = user_of(engine);
 	uint64_t deadline = clock_now() + LONGEST_DRAIN;
 
-	event_group_follow_cpus(&user->backlog.group);
+	follow_cpus(engine);
 	TRY(take_batch(user, deadline, is_empty));
 	if (!*is_empty)
 		return NULL;
@@ -276,6 +282,7 @@ static const struct engine_methods methods = { .kind = ENGINE_USER,
 					       .start = start,
 					       .stop = stop,
 					       .drain = drain,
+					       .spill = follow_cpus,
 					       .add_stats = add_stats,
 					       .destroy = destroy };
 
