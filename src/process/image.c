@@ -208,6 +208,30 @@ static struct error *cover_unanalysed(const struct image *image, struct row_set 
 	return row_set_fill_gaps(rows, &cover);
 }
 
+/* A table's index grows with the addresses that it spans, and a tiny file can claim terabytes. */
+static void keep_rows_of_code(const struct elf_file *elf, struct row_set *rows)
+{
+	uint64_t code_end = 0;
+	size_t kept = 0;
+
+	VECTOR_EACH(row, &rows->rows) {
+		if (row->start >= code_end) {
+			/* A signal trampoline's row can begin a byte early. */
+			const struct elf_segment *segment =
+				elf_segment_at(elf, row->start)
+					?: elf_segment_at(elf, row->start + 1);
+
+			code_end =
+				segment ? segment->address + MIN(segment->file_size, elf->size) : 0;
+		}
+		if (row->start < code_end) {
+			row->size = (uint32_t)MIN(row->size, code_end - row->start);
+			rows->rows.items[kept++] = *row;
+		}
+	}
+	rows->rows.count = kept;
+}
+
 static struct error *build_table(struct image *image, uint64_t address,
 				 const struct warnings *warnings, struct table *table)
 {
@@ -225,6 +249,7 @@ static struct error *build_table(struct image *image, uint64_t address,
 	}
 	if (image_has_changed(image))
 		return error_new("%s: was overwritten while in use", image->elf->name);
+	keep_rows_of_code(image->elf, &rows);
 	return error_prefix(table_build(&rows, table), "%s", image->elf->name);
 }
 

@@ -197,6 +197,19 @@ def test_a_recording_goes_on_past_a_limit(program: Program, tmp_path: Path, refu
                for stack in Recording.read(tmp_path).stacks)
 
 
+@pytest.mark.bpf
+def test_rows_for_addresses_that_hold_no_code_take_no_memory(program: Program,
+                                                             tmp_path: Path) -> None:
+    cie = b"\xff\xff\xff\xff\x01\x00\x01\x78\x10\x0c\x07\x08\x90\x01"
+    fdes = (struct.pack("<IIQQ", 20, 0, GIB * (8 + i), GIB) for i in range(16))
+    program.add_section(".debug_frame", struct.pack("<I", len(cie)) + cie + b"".join(fdes))
+    unspool("record", *Recording.options(tmp_path), "--", program.path)
+    recording = Recording.read(tmp_path)
+    assert any(stack.whole and "spin" in stack.frames for stack in recording.stacks)
+    # Their index alone would be 64 MiB.
+    assert 0 < recording.stats["table_bytes"] < MIB
+
+
 def test_attach_refuses_a_huge_file(program: Program, tmp_path: Path) -> None:
     program.write(8 * GIB, b"\0")
     assert "over the limit of 8 GiB" in capped("sframe", "attach", program.path, "-o",
