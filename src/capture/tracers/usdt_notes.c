@@ -36,10 +36,9 @@ static bool read_note(struct reader *notes, struct usdt_note *note)
 	return type == NOTE_TYPE && !strcmp(reader_string(&owner), NOTE_OWNER) && !body.failed;
 }
 
-static struct error *add_site(const struct elf_file *elf, const struct usdt_note *note,
-			      struct uprobe_site_list *list)
+static struct error *add_site(const struct elf_file *elf, const struct elf_section *base,
+			      const struct usdt_note *note, struct uprobe_site_list *list)
 {
-	const struct elf_section *base = elf_find_section(elf, ".stapsdt.base");
 	/* A tool such as prelink moves the sections, and leaves the notes as they were. */
 	uint64_t shift = base && note->base ? base->address - note->base : 0;
 	struct uprobe_site site = { 0 };
@@ -58,6 +57,7 @@ struct error *usdt_find_probe(const struct uprobe_file *file, const char *wanted
 			      struct uprobe_site_list *list)
 {
 	const struct elf_section *section = elf_find_section(file->elf, NOTES_SECTION);
+	const struct elf_section *base = elf_find_section(file->elf, ".stapsdt.base");
 	struct near_names near = { wanted, .slack = LONGEST_SPELLING };
 	AUTO(elf_data) data = { 0 };
 	struct usdt_note note;
@@ -70,7 +70,7 @@ struct error *usdt_find_probe(const struct uprobe_file *file, const char *wanted
 		if (!read_note(&notes, &note))
 			continue;
 		if (!fnmatch(wanted, note.name, 0))
-			TRY(add_site(file->elf, &note, list));
+			TRY(add_site(file->elf, base, &note, list));
 		else
 			near_names_consider(&near, note.name);
 	}
