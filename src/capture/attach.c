@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "capture/sideband_watch.h"
 #include "process/namespaces.h"
 
 enum {

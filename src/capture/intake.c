@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/managed.h"
+#include "capture/sideband_watch.h"
 #include "capture/tracer.h"
 #include "runtime/instances.h"
 

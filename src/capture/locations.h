@@ -1,4 +1,4 @@
-/* The profile's locations for the frames of samples, and their names. */
+/* The profile's locations for the frames of samples. See location_names.h for their names. */
 #pragma once
 
 #include "process/code.h"
@@ -7,6 +7,12 @@
 
 struct location_list {
 	VECTOR(uint32_t) ids;
+};
+
+struct image_locations {
+	struct location_list unnamed;
+	struct namer_job job;
+	uint32_t mappings[]; /* For each segment: the profile's, or 0. */
 };
 
 struct locations {
@@ -41,34 +47,11 @@ MUST_CHECK struct error *locations_add_user(struct locations *locations,
 /* Whether location `id` of `image` is the last byte of a call, as every caller's must be. */
 bool locations_ends_call(struct locations *locations, const struct image *image, uint32_t id);
 
-/*
- * Starts to read, on other threads, what naming the locations so far will need. It never waits, and
- * is for calling again and again while samples come in.
- */
-void locations_read_ahead(struct locations *locations, const struct image_set *images);
+/* Makes the locations in modules and BPF programs count as new. */
+MUST_CHECK struct error *locations_renew_kernel(struct locations *locations);
 
-/* Frees what was read ahead, and reads ahead no more. */
-void locations_make_room(struct locations *locations, const struct image_set *images);
-
-/*
- * For a recording without end, before each naming. Frees the symbols of the files that have had no
- * sample since `idle_since`. If modules or BPF programs have changed, their frames count as new.
- */
-MUST_CHECK struct error *locations_refresh(struct locations *locations,
-					   const struct image_set *images, uint64_t idle_since);
-
-/*
- * Gives the locations that have no name yet one by symbols alone. They still count as new. No more
- * than one file's symbols are held for this, and only while it lasts.
- */
-MUST_CHECK struct error *locations_draft_names(struct locations *locations,
-					       const struct image_set *images);
-
-/* Names all that is new. What goes wrong is a warning. */
-void locations_name_all(struct locations *locations, const struct image_set *images);
-
-/* Names the image's locations that are new since the last time. */
-MUST_CHECK struct error *locations_name_image(struct locations *locations, struct image *image);
+/* Frees the symbols of an image that has locations. */
+void locations_drop_namer(struct locations *locations, struct image *image);
 
 /* Frees what is kept for an image that is going away. */
 void locations_forget_image(struct locations *locations, struct image *image);

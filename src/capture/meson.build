@@ -45,6 +45,7 @@ endforeach
 libraries += [libbpf, dependency('threads')]
 sources += files(
   'attach.c',
+  'changes.c',
   'choose.c',
   'cgroup_labels.c',
   'collector.c',
@@ -70,6 +71,7 @@ sources += files(
   'kernel/walkers.c',
   'libraries.c',
   'kernel_code.c',
+  'location_names.c',
   'locations.c',
   'managed.c',
   'probe.c',
@@ -77,6 +79,7 @@ sources += files(
   'recorder.c',
   'renew.c',
   'sideband.c',
+  'sideband_watch.c',
   'stack_cache.c',
   'stand_in.c',
   'tracer.c',

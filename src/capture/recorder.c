@@ -9,6 +9,7 @@
 #include "capture/attach.h"
 #include "capture/choose.h"
 #include "capture/foresee.h"
+#include "capture/location_names.h"
 #include "capture/probe_frames.h"
 #include "capture/renew.h"
 #include "capture/stand_in.h"
@@ -428,8 +429,8 @@ void recorder_read_stats(struct recorder *recorder, struct recorder_stats *stats
 
 	*stats = intake->stats;
 	stats->engine = recorder->engine->methods->kind;
-	stats->lost_records = intake->sideband.lost_records;
-	stats->throttled = intake->sideband.throttles;
+	stats->lost_records = intake->sideband.changes.lost_records;
+	stats->throttled = intake->sideband.changes.throttles;
 	stats->tables = intake->processes.files.images.tables_built;
 	stats->table_rows = intake->processes.files.images.rows_built;
 	recorder->engine->methods->add_stats(recorder->engine, stats);

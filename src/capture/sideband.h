@@ -7,28 +7,9 @@
  */
 #pragma once
 
-#include "base/intern.h"
+#include "capture/changes.h"
 #include "capture/event_group.h"
 #include "process/processes.h"
-
-enum change_kind {
-	FORKED,
-	CALLED_EXEC,
-	RENAMED,
-	MAPPED,
-	EXITED,
-	LOST
-};
-
-struct change {
-	uint64_t time;
-	enum change_kind kind;
-	pid_t pid;
-	pid_t other;	       /* The parent for FORKED, and otherwise the thread. */
-	struct map_report map; /* Its path is the name for CALLED_EXEC and RENAMED. */
-	char *text;	       /* The path, if the change owns it. */
-	bool is_told;	       /* To the listeners. */
-};
 
 /* Hears of each change as soon as it is read, which may be on the stand-in's thread. */
 struct sideband_listener {
@@ -38,17 +19,13 @@ struct sideband_listener {
 struct sideband {
 	struct event_group group;
 	struct process_table *table;
-	struct jit_names *jit;		      /* Is told of forks. May be NULL. */
-	VECTOR(struct change) pending, spare; /* By time; and room to sort them in. */
-	size_t applied;			      /* How many of them. */
+	struct jit_names *jit; /* Is told of forks. May be NULL. */
+	struct changes changes;
 	VECTOR(struct sideband_listener *) listeners;
-	struct intern
-		texts;	/* The first few thousand paths and names, which come again and again. */
 	bool postpones; /* The mappings of processes that have had no sample. */
 	uint64_t read_at;
 	uint64_t losing_until; /* Records from before this may be missing. */
-	uint64_t lost_records, throttles;
-	VECTOR(int) watches; /* Those of the group's events that belong to a task. */
+	VECTOR(int) watches;   /* Those of the group's events that belong to a task. */
 	uint64_t watches_checked_at;
 	bool has_seen_exit;   /* Since then. */
 	bool sees_every_task; /* Without inheritance, and so with no watches; */
@@ -58,15 +35,6 @@ struct sideband {
 MUST_CHECK struct error *sideband_init(struct sideband *sideband, struct process_table *table,
 				       int epoll_fd);
 void sideband_deinit(struct sideband *sideband);
-
-/* Asks for the records of a thread and of the tasks it will start; or see event_group_open(). */
-MUST_CHECK struct error *sideband_watch(struct sideband *sideband, pid_t task, unsigned long flags);
-
-/*
- * perf drops a task's events when it executes a set-user-ID program, and its children then inherit
- * none. Asks again for the records of `process`, and of its ancestors back to that program.
- */
-void sideband_watch_again(struct sideband *sideband, struct process *process);
 
 MUST_CHECK struct error *sideband_listen(struct sideband *sideband,
 					 struct sideband_listener *listener);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/kernel/engine.h"
+#include "capture/location_names.h"
 #include "capture/stand_in.h"
 
 /* For a program that was preempted while it wrote to the ring, and so holds up what follows. */

@@ -1,5 +1,5 @@
 /* Names that are read while a recording runs. Each test takes away or changes what was read. */
-#include "capture/locations.h"
+#include "capture/location_names.h"
 #include "names/location.h"
 #include "naming.h"
 

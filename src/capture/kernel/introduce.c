@@ -46,8 +46,8 @@ static bool identify(const struct introducer *introducer, pid_t task,
 /* Whether the table still has the address space that the process has now. */
 static bool is_current(const struct sideband *sideband, const struct process *process)
 {
-	for (size_t i = sideband->applied; i < sideband->pending.count; i++) {
-		const struct change *change = &sideband->pending.items[i];
+	for (size_t i = sideband->changes.taken; i < sideband->changes.list.count; i++) {
+		const struct change *change = &sideband->changes.list.items[i];
 
 		if (change->kind == LOST ||
 		    (change->pid == process->pid &&
