@@ -2,7 +2,7 @@
 
 foreach name : ['derived_rows', 'make_table']
   executable(name, 'programs' / name + '.c', c_args: strict, build_by_default: false,
-    dependencies: core_dependency)
+    dependencies: [core_dependency, tally])
 endforeach
 
 foreach name, flags : {

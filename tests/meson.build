@@ -43,11 +43,15 @@ unit_tests = [
   'table',
 ]
 
+# bench/ uses this too.
+tally = declare_dependency(include_directories: 'unit', link_with: static_library('tally',
+  'unit/tally.c', c_args: strict, build_by_default: false, dependencies: core_dependency))
+
 subdir('fuzz')
 
 if cmocka.found()
   foreach name : unit_tests
     executable(name + '_test', 'unit' / name + '_test.c', build_by_default: false,
-      dependencies: [core_dependency, cmocka, libdw])
+      dependencies: [core_dependency, cmocka, libdw, tally])
   endforeach
 endif

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
-#include "rows/code/tally.h"
+#include "tally.h"
 
 static void list(const struct arch *arch, uint64_t address, enum agreement agreement,
 		 const struct rule *derived, const struct rule *compiled)

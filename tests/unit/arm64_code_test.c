@@ -4,8 +4,8 @@
 #include "base/numbers.h"
 #include "derived_rows.h"
 #include "rows/code/lookahead.h"
-#include "rows/code/tally.h"
 #include "rows/gather.h"
+#include "tally.h"
 
 #define TOOL "aarch64-linux-gnu-"
 #define LIBRARIES "/usr/aarch64-linux-gnu/lib/"

@@ -4,8 +4,8 @@
 
 #include "base/numbers.h"
 #include "derived_rows.h"
-#include "rows/code/tally.h"
 #include "rows/gather.h"
+#include "tally.h"
 
 #define ENTRY "cfa=rsp+8 ra=[cfa-8]"
 #define PUSHED_RBX "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]"

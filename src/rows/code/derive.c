@@ -40,9 +40,9 @@ struct rule code_signal_rule(const struct arch *arch)
 	return rule;
 }
 
-static struct error *add_trampoline(struct tracer *tracer, uint64_t address)
+static struct error *add_trampoline(struct derivation *derivation, uint64_t address)
 {
-	struct text *text = &tracer->survey->text;
+	struct text *text = &derivation->survey->text;
 	size_t size =
 		idiom_signal_trampoline(text->elf->arch, text_bytes(text, address, LONGEST_IDIOM));
 	uint64_t start = address;
@@ -59,7 +59,7 @@ static struct error *add_trampoline(struct tracer *tracer, uint64_t address)
 	rule = code_signal_rule(text->elf->arch);
 	text_mark(text, start, address + size - start, MARK_DONE);
 	/* It also overrules the row of an instruction whose last byte it has taken. */
-	return row_set_add(&tracer->disputed, start, address + size, &rule, true);
+	return row_set_add(&derivation->disputed, start, address + size, &rule, true);
 }
 
 /* A library's entry address is often just the start of its text. */
@@ -76,9 +76,9 @@ static bool has_real_entry(const struct elf_file *elf)
 	       idiom_is_entry_stub(elf->arch, elf_data_bytes(&code));
 }
 
-static struct error *trace_entry_point(struct tracer *tracer)
+static struct error *trace_entry_point(struct derivation *derivation)
 {
-	struct text *text = &tracer->survey->text;
+	struct text *text = &derivation->survey->text;
 	struct frame frame;
 
 	if (!is_waiting(text, text->elf->entry, 0) || !has_real_entry(text->elf))
@@ -86,13 +86,13 @@ static struct error *trace_entry_point(struct tracer *tracer)
 	frame_at_origin(&frame, text->elf->arch);
 	frame.is_outermost = true;
 	text_mark(text, text->elf->entry, 1, MARK_ENTRY);
-	return trace(tracer, text->elf->entry, &frame, TRACE_CERTAIN);
+	return trace(derivation, text->elf->entry, &frame, TRACE_CERTAIN);
 }
 
 /* CFI can stop in the middle of a function, as glibc's does before the system call in clone. */
-static struct error *trace_continuation(struct tracer *tracer, uint64_t start)
+static struct error *trace_continuation(struct derivation *derivation, uint64_t start)
 {
-	struct survey *survey = tracer->survey;
+	struct survey *survey = derivation->survey;
 	const struct arch *arch = survey->text.elf->arch;
 	const struct row *row = row_set_find(survey->known, start - 1);
 	struct instruction instruction;
@@ -109,32 +109,32 @@ static struct error *trace_continuation(struct tracer *tracer, uint64_t start)
 		frame_run(&frame, arch, &instruction);
 		if (instruction_end(&instruction) == start && instruction.flow != FLOW_CALL &&
 		    instruction_falls_through(&instruction) && !instruction.is_padding)
-			return trace(tracer, start, &frame, TRACE_CERTAIN);
+			return trace(derivation, start, &frame, TRACE_CERTAIN);
 	}
 	return NULL;
 }
 
-static struct error *trace_functions(struct tracer *tracer, struct gap gap)
+static struct error *trace_functions(struct derivation *derivation, struct gap gap)
 {
-	struct text *text = &tracer->survey->text;
+	struct text *text = &derivation->survey->text;
 	struct frame frame;
 
 	frame_at_entry(&frame, text->elf->arch);
 	for (uint64_t at = gap.start;
 	     (at = text_find(text, at, gap.end, MARK_START | MARK_ENTRY, MARK_DONE)) < gap.end;
 	     at++)
-		TRY(trace(tracer, at, &frame, TRACE_CERTAIN));
+		TRY(trace(derivation, at, &frame, TRACE_CERTAIN));
 	return NULL;
 }
 
 /* Code that nothing known leads to: a function called by pointer, a case, a landing pad. */
-static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
+static struct error *trace_orphan(struct derivation *derivation, uint64_t address)
 {
-	struct text *text = &tracer->survey->text;
+	struct text *text = &derivation->survey->text;
 	struct rule rule, entry = rule_at_entry(text->elf->arch);
 	struct frame frame;
 
-	if (!tracer_look_ahead(tracer, address, &rule))
+	if (!derivation_look_ahead(derivation, address, &rule))
 		return NULL;
 	/* With no frame yet nothing is saved, even if the look ahead has lost track of a register.
 	 */
@@ -143,41 +143,41 @@ static struct error *trace_orphan(struct tracer *tracer, uint64_t address)
 	if (!frame_of_rule(&frame, text->elf->arch, &rule))
 		return NULL;
 	if (!memcmp(&rule, &entry, sizeof rule) && !(text_marks(text, address) & MARK_HEAD) &&
-	    !map_find(&tracer->cases, address))
+	    !map_find(&derivation->cases, address))
 		text_mark(text, address, 1, MARK_ENTRY);
-	return trace(tracer, address, &frame, TRACE_CERTAIN);
+	return trace(derivation, address, &frame, TRACE_CERTAIN);
 }
 
 /* What never returns, or leaves by an indirect jump, gives a look ahead nothing to go on. */
-static struct error *trace_guess(struct tracer *tracer, uint64_t address)
+static struct error *trace_guess(struct derivation *derivation, uint64_t address)
 {
-	const struct map_entry *amid = map_find(&tracer->cases, address);
+	const struct map_entry *amid = map_find(&derivation->cases, address);
 	struct instruction first;
 	struct frame frame;
 
-	if (!text_fetch(&tracer->survey->text, address, &first) || first.flow == FLOW_STOP)
+	if (!text_fetch(&derivation->survey->text, address, &first) || first.flow == FLOW_STOP)
 		return NULL;
 	if (amid)
 		return amid->number != NO_ONE_RULE &&
-				       frame_of_rule(
-					       &frame, tracer->rows->arch,
-					       row_set_rule(tracer->rows, (uint32_t)amid->number))
-			       ? trace(tracer, address, &frame, TRACE_CASE)
+				       frame_of_rule(&frame, derivation->rows->arch,
+						     row_set_rule(derivation->rows,
+								  (uint32_t)amid->number))
+			       ? trace(derivation, address, &frame, TRACE_CASE)
 			       : NULL;
-	if (text_marks(&tracer->survey->text, address) & MARK_HEAD)
+	if (text_marks(&derivation->survey->text, address) & MARK_HEAD)
 		return NULL;
-	frame_at_entry(&frame, tracer->survey->text.elf->arch);
-	return trace(tracer, address, &frame, TRACE_GUESS);
+	frame_at_entry(&frame, derivation->survey->text.elf->arch);
+	return trace(derivation, address, &frame, TRACE_GUESS);
 }
 
-typedef struct error *(*visitor)(struct tracer *tracer, uint64_t address);
+typedef struct error *(*visitor)(struct derivation *derivation, uint64_t address);
 
 /* Visits the instructions without a row that the one before does not lead to. */
-static struct error *visit_orphans(struct tracer *tracer, visitor visit)
+static struct error *visit_orphans(struct derivation *derivation, visitor visit)
 {
-	struct text *text = &tracer->survey->text;
+	struct text *text = &derivation->survey->text;
 
-	VECTOR_EACH(gap, &tracer->survey->gaps) {
+	VECTOR_EACH(gap, &derivation->survey->gaps) {
 		uint64_t led_to = 0;
 
 		for (uint64_t at = gap->start;
@@ -187,7 +187,7 @@ static struct error *visit_orphans(struct tracer *tracer, visitor visit)
 			if (!text_fetch(text, at, &instruction) || instruction.is_padding)
 				continue;
 			if (at != led_to)
-				TRY(visit(tracer, at));
+				TRY(visit(derivation, at));
 			if (instruction_falls_through(&instruction) &&
 			    !(text_marks(text, at) & (MARK_STOPS | MARK_DONE)))
 				led_to = instruction_end(&instruction);
@@ -196,23 +196,23 @@ static struct error *visit_orphans(struct tracer *tracer, visitor visit)
 	return NULL;
 }
 
-static struct error *trace_all(struct tracer *tracer)
+static struct error *trace_all(struct derivation *derivation)
 {
 	size_t before = SIZE_MAX;
 
-	VECTOR_EACH(address, &tracer->survey->before_system_calls)
-		TRY(add_trampoline(tracer, *address));
-	TRY(trace_entry_point(tracer));
-	VECTOR_EACH(gap, &tracer->survey->gaps)
-		TRY(trace_continuation(tracer, gap->start));
-	VECTOR_EACH(gap, &tracer->survey->gaps)
-		TRY(trace_functions(tracer, *gap));
-	for (int pass = 0; pass < ORPHAN_PASSES && before != tracer->rows->rows.count; pass++) {
-		before = tracer->rows->rows.count;
-		TRY(visit_orphans(tracer, trace_orphan));
+	VECTOR_EACH(address, &derivation->survey->before_system_calls)
+		TRY(add_trampoline(derivation, *address));
+	TRY(trace_entry_point(derivation));
+	VECTOR_EACH(gap, &derivation->survey->gaps)
+		TRY(trace_continuation(derivation, gap->start));
+	VECTOR_EACH(gap, &derivation->survey->gaps)
+		TRY(trace_functions(derivation, *gap));
+	for (int pass = 0; pass < ORPHAN_PASSES && before != derivation->rows->rows.count; pass++) {
+		before = derivation->rows->rows.count;
+		TRY(visit_orphans(derivation, trace_orphan));
 	}
-	TRY(visit_orphans(tracer, trace_guess));
-	return visit_orphans(tracer, trace_orphan);
+	TRY(visit_orphans(derivation, trace_guess));
+	return visit_orphans(derivation, trace_orphan);
 }
 
 struct error *code_derive_rows(const struct elf_file *elf, const struct row_set *known,
@@ -220,20 +220,20 @@ struct error *code_derive_rows(const struct elf_file *elf, const struct row_set 
 {
 	AUTO(survey) survey = { 0 };
 	AUTO(row_set) traced = { .arch = elf->arch };
-	AUTO(tracer)
-	tracer = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
+	AUTO(derivation)
+	derivation = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
 
 	if (!elf->arch)
 		return error_with_code(ENOTSUP, "%s: only x86-64 and aarch64 code can be analysed",
 				       elf->name);
 	TRY(error_prefix(survey_init(&survey, elf, known), "%s", elf->name));
 	VECTOR_EACH(gap, &survey.gaps)
-		tracer.budget += STEPS_A_BYTE * (gap->end - gap->start);
-	TRY(trace_all(&tracer));
+		derivation.budget += STEPS_A_BYTE * (gap->end - gap->start);
+	TRY(trace_all(&derivation));
 	TRY(row_set_finish(&traced));
-	TRY(row_set_finish(&tracer.disputed));
+	TRY(row_set_finish(&derivation.disputed));
 	rows->arch = elf->arch;
-	TRY(row_set_fill_gaps(rows, &tracer.disputed));
+	TRY(row_set_fill_gaps(rows, &derivation.disputed));
 	return row_set_fill_gaps(rows, &traced);
 }
 

@@ -227,3 +227,10 @@ void frame_to_rule(const struct frame *frame, const struct arch *arch, struct ru
 		rule->registers[number] = find_value(frame, arch, symbol_of_register(number));
 	}
 }
+
+bool frame_is_at_top(const struct frame *frame, const struct arch *arch)
+{
+	struct rule entry = rule_at_entry(arch);
+
+	return !frame_contradicts(frame, arch, &entry);
+}

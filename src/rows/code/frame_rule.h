@@ -24,3 +24,6 @@ bool frame_has_saved_link(const struct frame *frame, const struct arch *arch);
 
 /* Whether the two cannot both describe one instruction. */
 bool frame_contradicts(const struct frame *frame, const struct arch *arch, const struct rule *rule);
+
+/* Whether the frame may be as it was when its function began. */
+bool frame_is_at_top(const struct frame *frame, const struct arch *arch);

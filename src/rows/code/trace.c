@@ -1,9 +1,7 @@
 #include "rows/code/trace.h"
 
-#include "arch/idioms.h"
-#include "base/numbers.h"
 #include "rows/code/frame_rule.h"
-#include "rows/code/lookahead.h"
+#include "rows/code/trace_rows.h"
 
 enum {
 	MOST_TABLE_ENTRIES = 1 << 14,
@@ -11,21 +9,12 @@ enum {
 	MOST_ATTEMPTS = 16,
 	MOST_BLOCKS = 1 << 17, /* Each holds a frame. */
 	LONGEST_PROLOGUE = 64,
-	NEARBY = 4096,
-	LONGEST_RUN_OF_CASES = 32 << 10,
 	CALL_ALIGNMENT = 16
-};
-
-struct trace_block {
-	uint64_t address;
-	uint64_t call; /* The one that it is reached from by returning, or 0. */
-	bool is_queued;
-	struct frame frame;
 };
 
 /* One attempt at a trace. */
 struct run {
-	struct tracer *tracer;
+	struct derivation *derivation;
 	struct text *text;
 	const struct arch *arch;
 	enum trace_basis basis;
@@ -36,9 +25,6 @@ struct run {
 	bool is_inconsistent; /* Paths disagree, or a return is not from the top of the frame. */
 	bool is_implausible;  /* It would be odd for a function that starts here. */
 	bool has_dispatcher, relies_on_fp;
-	uint32_t last_rule; /* That add_rows() used. The next is often the same. */
-	size_t dispatch_count;
-	uint64_t dispatch_rule;
 };
 
 static void run_deinit(struct run *run)
@@ -48,76 +34,12 @@ static void run_deinit(struct run *run)
 	VECTOR_DEINIT(&run->disputes);
 }
 
-void tracer_deinit(struct tracer *tracer)
-{
-	row_set_deinit(&tracer->disputed);
-	map_deinit(&tracer->rule_at);
-	map_deinit(&tracer->cases);
-	VECTOR_DEINIT(&tracer->blocks);
-	map_deinit(&tracer->block_at);
-}
-
-static bool fetch(void *context, uint64_t address, struct instruction *instruction)
-{
-	struct tracer *tracer = context;
-
-	if (!tracer->budget)
-		return false;
-	tracer->budget--;
-	return text_fetch(&tracer->survey->text, address, instruction);
-}
-
-static bool known_rule(void *context, uint64_t address, struct rule *rule)
-{
-	struct tracer *tracer = context;
-	struct survey *survey = tracer->survey;
-	const struct arch *arch = survey->text.elf->arch;
-	unsigned marks = text_marks(&survey->text, address);
-	const struct map_entry *block =
-		marks & MARK_DONE ? map_find(&tracer->rule_at, address) : NULL;
-	const struct row *row = marks & MARK_OPEN ? NULL : row_set_find(survey->known, address);
-	int32_t height;
-	bool in_plt =
-		idiom_is_in_plt(arch, text_bytes(&survey->text, address, LONGEST_IDIOM), &height);
-
-	if (block || row) {
-		*rule = block ? *row_set_rule(tracer->rows, (uint32_t)block->number)
-			      : *row_set_rule(survey->known, row->rule);
-		/* Jumps go to the start of a PLT stub, where the plain offset holds. */
-		if (rule->cfa.kind == CFA_PLT && address % 16 == 0)
-			rule->cfa = (struct cfa_rule){ CFA_SUM, rule->cfa.base,
-						       .offset = rule->cfa.offset };
-	} else if (in_plt || marks & MARK_ENTRY) {
-		*rule = rule_at_entry(arch);
-		rule->cfa.offset = in_plt ? height : rule->cfa.offset;
-	}
-	return block || row || in_plt || marks & MARK_ENTRY;
-}
-
-static bool never_returns(void *context, const struct instruction *call)
-{
-	return text_marks(&((struct tracer *)context)->survey->text, call->address) & MARK_STOPS;
-}
-
-bool tracer_look_ahead(struct tracer *tracer, uint64_t address, struct rule *rule)
-{
-	const struct lookahead_code code = { tracer->survey->text.elf->arch, fetch, known_rule,
-					     never_returns, tracer };
-
-	return lookahead_find_rule(&code, address, rule);
-}
-
-static bool is_finished(const struct run *run, unsigned marks)
-{
-	return marks & (run->basis == TRACE_DISPUTE ? MARK_DISPUTED : MARK_DONE);
-}
-
 /* Notes how a frame compares with the code that it arrives in, which is not this trace's. */
 static struct error *leave(struct run *run, uint64_t address, const struct frame *frame)
 {
 	struct rule there;
 
-	if (!known_rule(run->tracer, address, &there) ||
+	if (!derivation_known_rule(run->derivation, address, &there) ||
 	    !frame_contradicts(frame, run->arch, &there))
 		return NULL;
 	run->is_inconsistent = true;
@@ -145,7 +67,7 @@ static bool heights_differ(const struct run *run, const struct frame *a, const s
 
 static struct error *enqueue(struct run *run, uint32_t index, bool is_after_call)
 {
-	run->tracer->blocks.items[index].is_queued = true;
+	run->derivation->blocks.items[index].is_queued = true;
 	return is_after_call ? VECTOR_PUSH(&run->queue_after_calls, index)
 			     : VECTOR_PUSH(&run->queue, index);
 }
@@ -154,23 +76,23 @@ static struct error *enqueue(struct run *run, uint32_t index, bool is_after_call
 static struct error *arrive(struct run *run, uint64_t address, const struct frame *frame,
 			    uint64_t call)
 {
-	struct tracer *tracer = run->tracer;
+	struct derivation *derivation = run->derivation;
 	unsigned marks = text_marks(run->text, address);
 	struct trace_block *block;
 	struct map_entry *entry;
 
-	if (!(marks & MARK_OPEN) || is_finished(run, marks) ||
-	    (marks & MARK_ENTRY && tracer->blocks.count))
+	if (!(marks & MARK_OPEN) || trace_is_finished(run->basis, marks) ||
+	    (marks & MARK_ENTRY && derivation->blocks.count))
 		return leave(run, address, frame);
-	TRY(map_enter(&tracer->block_at, address, &entry));
+	TRY(map_enter(&derivation->block_at, address, &entry));
 	if (!entry->number) {
-		TRY(VECTOR_PUSH(&tracer->blocks,
+		TRY(VECTOR_PUSH(&derivation->blocks,
 				(struct trace_block){ address, call, .frame = *frame }));
-		entry->number = tracer->blocks.count;
+		entry->number = derivation->blocks.count;
 		text_mark(run->text, address, 1, MARK_HEAD);
 		return enqueue(run, (uint32_t)entry->number - 1, call);
 	}
-	block = &tracer->blocks.items[entry->number - 1];
+	block = &derivation->blocks.items[entry->number - 1];
 	if (heights_differ(run, &block->frame, frame)) {
 		/* Of the two ways here, a call's return is the one that may never happen. */
 		if (call || block->call) {
@@ -189,7 +111,7 @@ static bool is_another_frame(struct run *run, uint64_t address, const struct fra
 {
 	struct rule there;
 
-	return tracer_look_ahead(run->tracer, address, &there) &&
+	return derivation_look_ahead(run->derivation, address, &there) &&
 	       frame_contradicts(frame, run->arch, &there);
 }
 
@@ -233,12 +155,13 @@ static struct error *follow_table(struct run *run, struct symbol table, const st
 		     at < end && reader_left(&reader) >= size; at += size) {
 			uint64_t target = read_case(&reader, table, frame);
 
-			if ((at != start && map_find(&run->tracer->survey->data, at)) ||
-			    !(text_marks(run->text, target) & MARK_START) || !run->tracer->budget ||
-			    (is_doubtful && !map_find(&run->tracer->block_at, target) &&
+			if ((at != start && map_find(&run->derivation->survey->data, at)) ||
+			    !(text_marks(run->text, target) & MARK_START) ||
+			    !run->derivation->budget ||
+			    (is_doubtful && !map_find(&run->derivation->block_at, target) &&
 			     is_another_frame(run, target, frame)))
 				return NULL;
-			run->tracer->budget--;
+			run->derivation->budget--;
 			*is_found = true;
 			/* Unused cases point just past the function, or at whatever is there. */
 			if (text_skip_padding(run->text, target, MARK_ENTRY) == target &&
@@ -249,13 +172,6 @@ static struct error *follow_table(struct run *run, struct symbol table, const st
 	return NULL;
 }
 
-static bool is_at_top(const struct run *run, const struct frame *frame)
-{
-	struct rule entry = rule_at_entry(run->arch);
-
-	return !frame_contradicts(frame, run->arch, &entry);
-}
-
 static struct error *follow_indirect_jump(struct run *run, const struct frame *frame)
 {
 	struct symbol where = frame->registers[SCRATCH_REGISTER];
@@ -264,7 +180,7 @@ static struct error *follow_indirect_jump(struct run *run, const struct frame *f
 	if (symbol_is_case(where) &&
 	    (where.kind == SYMBOL_ENTRY ? where.base >= 4 : frame->case_origin))
 		TRY(follow_table(run, where, frame, &is_found));
-	run->has_dispatcher |= !is_found && !is_at_top(run, frame);
+	run->has_dispatcher |= !is_found && !frame_is_at_top(frame, run->arch);
 	return NULL;
 }
 
@@ -279,15 +195,16 @@ static bool is_prologue(struct run *run, uint64_t address, bool is_after_padding
 	struct frame frame;
 	int64_t height;
 
-	if (!fetch(run->tracer, address, &instruction) ||
+	if (!derivation_fetch(run->derivation, address, &instruction) ||
 	    !(is_after_padding ||
 	      (instruction.effect_count && instruction.effects[0].to == run->arch->sp) ||
 	      (!instruction.effect_count && !instruction.clobbers &&
 	       instruction.flow == FLOW_NEXT)))
 		return false;
 	frame_at_entry(&frame, run->arch);
-	for (int i = 0; i < LONGEST_PROLOGUE && fetch(run->tracer, address, &instruction) &&
-			instruction_falls_through(&instruction);
+	for (int i = 0;
+	     i < LONGEST_PROLOGUE && derivation_fetch(run->derivation, address, &instruction) &&
+	     instruction_falls_through(&instruction);
 	     i++) {
 		frame_run(&frame, run->arch, &instruction);
 		if (!frame_height(&frame, run->arch, &height) || height < 8)
@@ -306,7 +223,9 @@ static bool needs_link(struct run *run, uint64_t address)
 	struct frame frame;
 
 	frame_at_entry(&frame, run->arch);
-	for (int i = 0; i < LONGEST_PROLOGUE && fetch(run->tracer, address, &instruction); i++) {
+	for (int i = 0;
+	     i < LONGEST_PROLOGUE && derivation_fetch(run->derivation, address, &instruction);
+	     i++) {
 		frame_run(&frame, run->arch, &instruction);
 		if (!frame_has_link(&frame, run->arch) || frame_ends_thread(&frame, run->arch))
 			return false;
@@ -341,7 +260,7 @@ static bool call_stops(struct run *run, const struct instruction *call, const st
 	if (!seems_new && !run->doubts_every_call && !is_padded &&
 	    !(marks & (MARK_NAMED | MARK_DONE)))
 		return false;
-	if (!(tracer_look_ahead(run->tracer, next, &there)
+	if (!(derivation_look_ahead(run->derivation, next, &there)
 		      ? frame_contradicts(frame, run->arch, &there)
 		      : seems_new))
 		return false;
@@ -356,7 +275,7 @@ static struct error *follow_branch(struct run *run, const struct instruction *br
 
 	/* The unreachable default of a switch can be an empty cold part, and so is the next one. */
 	if (branch->condition == IF_ABOVE &&
-	    branch->target - branch->address + NEARBY > 2 * (uint64_t)NEARBY &&
+	    branch->target - branch->address + TRACE_NEARBY > 2 * (uint64_t)TRACE_NEARBY &&
 	    is_another_frame(run, branch->target, frame))
 		return NULL;
 	if (!frame->limit && !frame->case_count && !frame->may_be_new_thread &&
@@ -368,19 +287,12 @@ static struct error *follow_branch(struct run *run, const struct instruction *br
 	return arrive(run, branch->target, &taken, 0);
 }
 
-static bool ends_block(const struct run *run, uint64_t address)
-{
-	unsigned marks = text_marks(run->text, address);
-
-	return !(marks & MARK_OPEN) || marks & (MARK_HEAD | MARK_ENTRY) || is_finished(run, marks);
-}
-
 static void check_height(struct run *run, const struct instruction *instruction,
 			 const struct frame *frame)
 {
 	int64_t height, empty = run->arch->call_pushes;
 
-	if (instruction->flow == FLOW_RETURN && !is_at_top(run, frame))
+	if (instruction->flow == FLOW_RETURN && !frame_is_at_top(frame, run->arch))
 		run->is_inconsistent = true;
 	if (instruction->flow == FLOW_CALL && run->arch->has_link &&
 	    !frame_has_saved_link(frame, run->arch))
@@ -415,7 +327,7 @@ static struct error *run_block(struct run *run, uint64_t address, struct frame f
 	uint64_t call = 0;
 
 	do {
-		if (!fetch(run->tracer, address, &instruction)) {
+		if (!derivation_fetch(run->derivation, address, &instruction)) {
 			run->is_implausible = true;
 			return NULL;
 		}
@@ -439,28 +351,28 @@ static struct error *run_block(struct run *run, uint64_t address, struct frame f
 		if (!instruction.is_padding)
 			call = instruction.flow == FLOW_CALL ? address : 0;
 		address = instruction_end(&instruction);
-	} while (!ends_block(run, address));
+	} while (!trace_ends_block(run->text, run->basis, address));
 	return arrive(run, address, &frame, call);
 }
 
 static struct error *attempt(struct run *run, uint64_t address, const struct frame *frame)
 {
-	struct tracer *tracer = run->tracer;
+	struct derivation *derivation = run->derivation;
 
-	tracer->blocks.count = run->queue.count = run->queue_after_calls.count = 0;
+	derivation->blocks.count = run->queue.count = run->queue_after_calls.count = 0;
 	run->disputes.count = 0;
-	map_deinit(&tracer->block_at);
+	map_deinit(&derivation->block_at);
 	run->must_restart = run->is_inconsistent = run->is_implausible = run->has_dispatcher =
 		false;
 	run->relies_on_fp = false;
 	TRY(arrive(run, address, frame, 0));
-	while (!run->must_restart && tracer->blocks.count <= MOST_BLOCKS &&
+	while (!run->must_restart && derivation->blocks.count <= MOST_BLOCKS &&
 	       run->queue.count + run->queue_after_calls.count) {
 		uint32_t index =
 			run->queue.count
 				? run->queue.items[--run->queue.count]
 				: run->queue_after_calls.items[--run->queue_after_calls.count];
-		struct trace_block *block = &tracer->blocks.items[index];
+		struct trace_block *block = &derivation->blocks.items[index];
 
 		block->is_queued = false;
 		TRY(run_block(run, block->address, block->frame));
@@ -468,143 +380,37 @@ static struct error *attempt(struct run *run, uint64_t address, const struct fra
 	return NULL;
 }
 
-static struct error *add_rows(struct run *run, struct row_set *rows, struct trace_block *block,
-			      bool starts_function)
-{
-	unsigned done = run->basis == TRACE_DISPUTE ? MARK_DONE | MARK_DISPUTED : MARK_DONE;
-	bool is_stale = true;
-	uint64_t address = block->address;
-	struct instruction instruction;
-	struct rule rule;
-	uint32_t number = run->last_rule;
-
-	block->frame.relies_on_fp |= run->relies_on_fp;
-	while (text_fetch(run->text, address, &instruction)) {
-		bool is_last = !instruction_falls_through(&instruction) ||
-			       text_marks(run->text, address) & MARK_STOPS;
-		uint64_t end = instruction_end(&instruction);
-
-		if (is_stale) {
-			frame_to_rule(&block->frame, run->arch, &rule);
-			if (number >= intern_count(&rows->rules) ||
-			    memcmp(&rule, row_set_rule(rows, number), sizeof rule) != 0)
-				TRY(intern_add(&rows->rules, &rule, sizeof rule, &number));
-			run->last_rule = number;
-		}
-		if (instruction.flow == FLOW_JUMP && instruction.is_indirect &&
-		    !is_at_top(run, &block->frame))
-			run->dispatch_rule = !run->dispatch_count++ || run->dispatch_rule == number
-						     ? number
-						     : NO_ONE_RULE;
-		if (address == block->address && run->basis != TRACE_DISPUTE) {
-			struct map_entry *entry;
-
-			TRY(map_enter(&run->tracer->rule_at, address, &entry));
-			entry->number = number;
-		}
-		/* Padding never runs, and to cover it makes for fewer rows. */
-		if (is_last)
-			end = text_skip_padding(run->text, end, MARK_HEAD | MARK_ENTRY | MARK_DONE);
-		TRY(row_set_append(rows, address, (uint32_t)(end - address), number,
-				   starts_function && address == block->address));
-		text_mark(run->text, address, end - address, done);
-		is_stale = frame_run(&block->frame, run->arch, &instruction);
-		if (instruction.flow == FLOW_BRANCH)
-			is_stale |=
-				frame_take_branch(&block->frame, run->arch, &instruction, false);
-		if (is_last || ends_block(run, address = end))
-			break;
-	}
-	return NULL;
-}
-
-static int by_address(const void *left, const void *right)
-{
-	return COMPARE(((const struct trace_block *)left)->address,
-		       ((const struct trace_block *)right)->address);
-}
-
-/* Whether another function lies between two blocks, or well might. */
-static bool are_apart(const struct run *run, uint64_t low, uint64_t high, uint64_t limit)
-{
-	return high - low > limit || text_find(run->text, low + 1, high + 1, MARK_ENTRY, 0) <= high;
-}
-
-/* Notes the holes in the part of the trace that begins at `start`. */
-static struct error *note_cases(struct run *run, uint64_t start)
-{
-	struct tracer *tracer = run->tracer;
-	uint64_t end = start;
-
-	VECTOR_EACH(block, &tracer->blocks) {
-		if (block->address <= start)
-			continue;
-		if (are_apart(run, end, block->address, LONGEST_RUN_OF_CASES))
-			break;
-		end = block->address;
-	}
-	tracer->budget -= MIN(tracer->budget, (end - start) / 8);
-	for (uint64_t at = start;
-	     tracer->budget && (at = text_find(run->text, at, end, MARK_START, MARK_DONE)) < end;
-	     at++) {
-		size_t count = tracer->cases.count;
-		struct map_entry *entry;
-
-		tracer->budget--;
-		TRY(map_enter(&tracer->cases, at, &entry));
-		entry->number = tracer->cases.count > count || entry->number == run->dispatch_rule
-					? run->dispatch_rule
-					: NO_ONE_RULE;
-	}
-	return NULL;
-}
-
-/* A cold part counts as a function, as it has an FDE of its own. So does a tail call's target. */
-static bool starts_part(const struct run *run, const struct trace_block *block, uint64_t start)
-{
-	if (run->basis == TRACE_DISPUTE || block->address == start)
-		return text_marks(run->text, block->address) & MARK_ENTRY;
-	if (block == run->tracer->blocks.items)
-		return are_apart(run, block->address, start, NEARBY);
-	return are_apart(run, block[-1].address, block->address, LONGEST_RUN_OF_CASES);
-}
-
 static struct error *finish(struct run *run, uint64_t address)
 {
-	struct tracer *tracer = run->tracer;
+	struct derivation *derivation = run->derivation;
 	struct frame lost;
 
-	if (run->basis == TRACE_GUESS)
-		text_mark(run->text, address, 1, MARK_ENTRY);
-	VECTOR_SORT(&tracer->blocks, by_address);
-	VECTOR_EACH(block, &tracer->blocks)
-		TRY(add_rows(run, run->basis == TRACE_DISPUTE ? &tracer->disputed : tracer->rows,
-			     block, starts_part(run, block, address)));
-	if (run->has_dispatcher && run->dispatch_count && run->basis != TRACE_DISPUTE)
-		TRY(note_cases(run, address));
+	TRY(trace_add_rows(derivation, run->basis, address, run->relies_on_fp,
+			   run->has_dispatcher));
 	frame_at_origin(&lost, run->arch);
 	if (run->basis == TRACE_CERTAIN)
 		VECTOR_EACH(disputed, &run->disputes)
-			TRY(trace(tracer, *disputed, &lost, TRACE_DISPUTE));
+			TRY(trace(derivation, *disputed, &lost, TRACE_DISPUTE));
 	return NULL;
 }
 
-struct error *trace(struct tracer *tracer, uint64_t address, const struct frame *frame,
+struct error *trace(struct derivation *derivation, uint64_t address, const struct frame *frame,
 		    enum trace_basis basis)
 {
 	AUTO(run)
-	run = { tracer, &tracer->survey->text, tracer->survey->text.elf->arch, .basis = basis };
+	run = { derivation, &derivation->survey->text, derivation->survey->text.elf->arch,
+		.basis = basis };
 
 	for (int attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
 		TRY(attempt(&run, address, frame));
-		if (tracer->blocks.count > MOST_BLOCKS)
+		if (derivation->blocks.count > MOST_BLOCKS)
 			return NULL;
 		if (!run.must_restart && (!run.is_inconsistent || run.doubts_every_call))
 			break;
 		run.doubts_every_call |= !run.must_restart;
 	}
 	/* An unfinished trace has not merged all its paths, so its frames may claim too much. */
-	if (run.must_restart || !tracer->budget || !tracer->blocks.count ||
+	if (run.must_restart || !derivation->budget || !derivation->blocks.count ||
 	    ((basis == TRACE_GUESS || basis == TRACE_CASE) &&
 	     (run.is_inconsistent || run.is_implausible)))
 		return NULL;

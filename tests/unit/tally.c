@@ -1,4 +1,4 @@
-#include "rows/code/tally.h"
+#include "tally.h"
 
 #include "rows/code/text.h"
 
