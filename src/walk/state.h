@@ -136,8 +136,8 @@ struct walk {
 	uint64_t frames[WALK_MAX_FRAMES];    /* Innermost first. */
 	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
 	uint64_t trail[WALK_MAX_FRAMES];
-	/* In pairs, the newer first. */
-	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(32)));
+	/* In pairs, the newer first. The host's malloc() would not align them. */
+	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(WALK_LINE)));
 
 	/* A step by a general rule. */
 	struct general_rule general;

@@ -253,8 +253,13 @@ WALK_FUNCTION int walk_advance(struct walk *walk)
 		return leave_to_step(walk, rule);
 	cfa = simple_cfa(walk, rule, walk->at.registers[NATIVE_SP]);
 	lowest = cfa - native_lowest_depth(rule);
-	if (cfa > walk->window_end || lowest < walk->window_start)
+	if (cfa > walk->window_end || lowest < walk->window_start) {
+		/* Only packed_step() checks a guess, and settles before a switch of stacks. */
+		if (UNLIKELY(packed_source(rule) == SOURCE_FRAME_POINTER ||
+			     cfa - walk->at.registers[NATIVE_SP] > INT32_MAX))
+			return leave_to_step(walk, rule);
 		window_move_to(walk, lowest);
+	}
 	count = walk->count;
 	rule = take_simple_frames(walk);
 	if (UNLIKELY(walk->count == count))

@@ -328,6 +328,37 @@ SCENE(frames_can_be_of_any_size)
 	assert_walk(scene, "1* 2 3 0 whole");
 }
 
+/* As from a coroutine's stack on the heap to the thread's own. */
+SCENE(saved_registers_outlast_a_switch_to_a_far_stack)
+{
+	const uint64_t far = UINT64_C(1) << 41;
+
+	define(scene, 1, saving(based_on(NATIVE_SP, 16), RBX, -16));
+	define(scene, 2, based_on(NATIVE_FP, 16));
+	define(scene, 3, based_on(RBX, 8));
+	scene->start.registers[NATIVE_FP] = STACK + far;
+	scene->high = UINT64_C(1) << 48;
+	put(scene, 0, STACK + far + 64);
+	put(scene, 8, returns_to(2));
+	put(scene, far + 8, returns_to(3));
+	put(scene, far + 64, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 2 3 0 whole");
+}
+
+SCENE(a_cached_guess_does_not_follow_a_wild_frame_pointer)
+{
+	const uint64_t wild = 64 << 20;
+	struct rule guess = saving(based_on(NATIVE_FP, 16), NATIVE_FP, -16);
+
+	guess.source = SOURCE_FRAME_POINTER;
+	define(scene, 1, based_on(NATIVE_SP, 8));
+	define(scene, 2, guess);
+	scene->start.registers[NATIVE_FP] = STACK + wild;
+	put(scene, 0, returns_to(2));
+	put(scene, wild + 8, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 2 no_unwind_data");
+}
+
 SCENE(a_walk_stops_where_it_cannot_know)
 {
 	define(scene, 1, based_on(NATIVE_SP, 8));
@@ -504,6 +535,10 @@ int main(void)
 			scene_destroy),
 		cmocka_unit_test_setup_teardown(frames_can_be_of_any_size, scene_create,
 						scene_destroy),
+		cmocka_unit_test_setup_teardown(saved_registers_outlast_a_switch_to_a_far_stack,
+						scene_create, scene_destroy),
+		cmocka_unit_test_setup_teardown(a_cached_guess_does_not_follow_a_wild_frame_pointer,
+						scene_create, scene_destroy),
 		cmocka_unit_test_setup_teardown(a_walk_stops_where_it_cannot_know, scene_create,
 						scene_destroy),
 		cmocka_unit_test_setup_teardown(a_loop_of_frames_ends, scene_create, scene_destroy),
