@@ -78,7 +78,8 @@ static struct error *save(struct record_output *output, const struct profile *pr
 		record_stats_write(stats, output->file.stream);
 	else
 		error = view_write(profile, output->format, &view, output->file.stream);
-	if (error && error->code) {
+	/* Any other error, such as a limit's, has more to say than its code. */
+	if (error && error->code && ferror(output->file.stream)) {
 		int code = error->code;
 
 		error_destroy(error);
