@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,8 @@ def recording(*arguments: Word, **options: Any) -> Iterator["subprocess.Popen[st
     """Runs unspool, which is attached when the block begins, and must end well after it."""
     options.setdefault("env", NO_SUDO)
     with running([UNSPOOL, *arguments], stderr=subprocess.PIPE, **options) as process:
-        wait_for(lambda: process.poll() is not None
+        # It is not reaped yet, so its capabilities can be read even if it has ended.
+        wait_for(lambda: os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
                  or status_of(Path(f"/proc/{process.pid}")).get("NoNewPrivs") == "1")
         yield process
         errors = process.communicate(timeout=TIMEOUT)[1]
@@ -100,12 +102,15 @@ def test_few_capabilities_serve_another_users_later_runtime(engine: str, home: H
 def test_command_keeps_its_rights_and_can_be_ended_as_another_user(home: Home,
                                                                    tmp_path: Path) -> None:
     look = "grep -E '^(Cap|NoNewPrivs)' /proc/self/status"
-    with recording("record", "-d", 0.4, "sh", "-c", f'{look}; exec "$@"', "sh",
-                   *home.as_user("sleep", 600), cwd=tmp_path, stdout=subprocess.PIPE) as recorder:
+    waiter = home.as_user("sh", "-c", "trap 'exit 0' TERM; echo; while :; do sleep 0.05; done")
+    with recording("record", "sh", "-c", f'{look}; exec "$@"', "sh", *waiter, cwd=tmp_path,
+                   stdout=subprocess.PIPE) as recorder:
         assert_keeps(recorder.pid, ALWAYS | {"bpf", "kill"})
         assert recorder.stdout
-        # The pipe ends only with the command.
-        assert recorder.communicate(timeout=TIMEOUT)[0] == subprocess.getoutput(look) + "\n"
+        rights = "".join(takewhile(str.strip, recorder.stdout))
+        assert rights == subprocess.getoutput(look) + "\n"
+        # The status is 0 only if the signal is passed on.
+        recorder.terminate()
 
 
 @pytest.mark.parametrize("owner, mode, sudo", [(NOBODY, 0o700, True), (0, 0o1777, True),
@@ -117,7 +122,7 @@ def test_outputs_replace_other_users_files(owner: int, mode: int, sudo: bool,
     os.chown(output, NOBODY, NOBODY)
     os.chown(tmp_path, owner, owner)
     tmp_path.chmod(mode)
-    with recording("record", "-o", output, "-d", 0.2, build(tmp_path / "plain"), 600,
+    with recording("record", "-o", output, build(tmp_path / "plain"), 0.1,
                    env=SUDO if sudo else NO_SUDO) as recorder:
         assert_keeps(recorder.pid, ALWAYS | FOR_FILES | {"bpf", "kill"} | (
             {"chown"} if sudo else set()))
