@@ -22,8 +22,10 @@ def workload(name: str) -> Command:
 def compare_cpu(bench: Bench, name: str) -> Comparison:
     def with_perf() -> float:
         record = bench.perf_record("-F", HERTZ, call_graph="dwarf,65528")
-        return (cpu_milliseconds([*record, "--", *workload(name)]) +
-                cpu_milliseconds(["perf", "report", "--stdio", "-i", bench.scratch / "perf.data"]))
+        # Looking for inlined calls, as it does by default, perf takes minutes over clang.
+        report: Command = ["perf", "report", "--stdio", "--no-inline", "-i",
+                           bench.scratch / "perf.data"]
+        return cpu_milliseconds([*record, "--", *workload(name)]) + cpu_milliseconds(report)
 
     bare, ours, theirs = bench.in_turn(
         lambda: cpu_milliseconds([*FIXED_ADDRESSES, *workload(name)]),
@@ -33,7 +35,7 @@ def compare_cpu(bench: Bench, name: str) -> Comparison:
     return Comparison(
         f"CPU time added to the {name} workload, up to a report", "ms",
         [total - alone for total, alone in zip(ours, bare)],
-        "`perf record --call-graph dwarf,65528` and `perf report`",
+        "`perf record --call-graph dwarf,65528` and `perf report --no-inline`",
         [total - alone for total, alone in zip(theirs, bare)], target=0.5,
         note=f"each run less the one before it with no profiler, which took {median(bare):,.0f} ms "
              f"({min(bare):,.0f}–{max(bare):,.0f})")
