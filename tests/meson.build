@@ -12,6 +12,7 @@ unit_tests = [
   'cfi_expression',
   'cfi_libdw',
   'cfi_section',
+  'collector',
   'containers',
   'elf_file',
   'elf_tree',

@@ -3,6 +3,11 @@
 #include "capture/managed.h"
 #include "profile/timeline.h"
 
+enum {
+	/* Timed samples are not summed, and a profile of many more could be too large to save. */
+	MOST_TIMED_SAMPLES = 1 << 21
+};
+
 struct error *collector_init(struct collector *collector, const struct warnings *warnings)
 {
 	struct profile *profile;
@@ -33,6 +38,7 @@ void collector_deinit(struct collector *collector)
 struct error *collector_keep_times(struct collector *collector, uint64_t origin)
 {
 	collector->time_origin = origin;
+	collector->most_timed = MOST_TIMED_SAMPLES;
 	return timeline_begin(collector->profile, &collector->keys.time);
 }
 
@@ -159,6 +165,14 @@ static struct error *add_labels(struct collector *collector, const struct proces
 	}
 	if (outcome != OUTCOME_WHOLE)
 		TRY(add_text(profile, &set, collector->keys.truncated, outcome_name(outcome)));
+	if (collector->keys.time && profile->samples.count >= collector->most_timed) {
+		collector->keys.time = 0;
+		warn_of(collector->locations.warnings,
+			error_new(
+				"the timeline has reached its limit of %zu samples; later ones are "
+				"counted, but have no time",
+				collector->most_timed));
+	}
 	if (collector->keys.time) {
 		int64_t since = (int64_t)(sample->time - collector->time_origin);
 

@@ -20,6 +20,7 @@ struct collector {
 		uint32_t time; /* 0 with no timeline. */
 	} keys;
 	uint64_t time_origin;
+	size_t most_timed;
 	struct location_list stack; /* Of the sample in hand: its locations, innermost first. */
 	bool lacks_managed;	    /* Likewise. */
 	bool may_change;	    /* Likewise: the same frames may soon mean other code. */

@@ -17,6 +17,7 @@ enum {
 	MOST_COPIED_BYTES = 64 << 20,
 	/* A table takes about five times its .eh_frame while it is made. */
 	LARGE_EH_FRAME = 2 << 20,
+	LARGE_TEXT = 24 << 20, /* It has as many rows, if they are derived. */
 };
 
 #define RECENTLY (3600 * SECOND)
@@ -262,9 +263,10 @@ static bool lacks(const struct table *table, uint64_t address)
 
 static bool is_large(const struct elf_file *elf)
 {
-	const struct elf_section *section = elf_find_section(elf, ".eh_frame");
+	const struct elf_section *cfi = elf_find_section(elf, ".eh_frame");
+	const struct elf_section *text = elf_find_section(elf, ".text");
 
-	return section && section->size >= LARGE_EH_FRAME;
+	return (cfi && cfi->size >= LARGE_EH_FRAME) || (text && text->size >= LARGE_TEXT);
 }
 
 static void drop_table(struct image_set *set, struct image *image)
