@@ -247,6 +247,12 @@ static struct error *draft_in_kernel(struct locations *locations)
 	return draft(locations->profile, namer, &locations->unnamed_in_kernel);
 }
 
+bool locations_are_being_read(struct locations *locations)
+{
+	return namer_worker_is_busy(&locations->file_worker) ||
+	       namer_worker_is_busy(&locations->kernel_worker);
+}
+
 struct error *locations_draft_names(struct locations *locations, const struct image_set *images)
 {
 	namer_worker_stop(&locations->file_worker);

@@ -484,6 +484,11 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 	return complete_profile(recorder, profile);
 }
 
+bool recorder_is_reading_names(struct recorder *recorder)
+{
+	return locations_are_being_read(&recorder->intake.collector.locations);
+}
+
 struct error *recorder_draft_names(struct recorder *recorder)
 {
 	struct error *error;

@@ -136,6 +136,9 @@ MUST_CHECK struct error *recorder_stop(struct recorder *recorder);
 /* Names what has been recorded. The profile still belongs to the recorder. */
 MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct profile **profile);
 
+/* Whether recorder_draft_names() would first wait for names that are being read ahead. */
+bool recorder_is_reading_names(struct recorder *recorder);
+
 /*
  * For a copy of the profile so far, call the first, fork, and call the second in the child, for
  * which the recorder is then good for nothing else. The copy has function names by symbols alone.

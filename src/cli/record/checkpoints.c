@@ -173,6 +173,10 @@ static bool is_due(const struct checkpoints *checkpoints, const struct session *
 	if (!session->started ||
 	    clock_now() < (checkpoints->due ?: session->started + SHORTEST_INTERVAL))
 		return false;
+	/* While we wait, a runtime can end and take its names with it. So wait only at the last. */
+	if (clock_now() < (checkpoints->begun ?: session->started) + LONGEST_INTERVAL &&
+	    recorder_is_reading_names(session->recorder))
+		return false;
 	/* Not if the finished profile is about to come. */
 	return !duration || session_elapsed(session) + SECOND / 2 < duration;
 }
