@@ -243,7 +243,8 @@ def test_descriptors_go_with_their_threads(case: Build, start: Start) -> None:
     assert session.perf_events() > 200
     session.resume()
     session.await_pause()
-    few = 4 * (os.cpu_count() or 1)
+    # For each CPU: a ring, a clock, two to notice its return, and the threads that are left.
+    few = 6 * (os.cpu_count() or 1)
     wait_for(lambda: session.perf_events() <= few, "the threads' events were closed")
 
 
