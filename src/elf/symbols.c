@@ -148,6 +148,17 @@ static bool has_overlong_name(const char *names, size_t size)
 	return false;
 }
 
+/* Names can overlap, so cutting the version off one can empty another. */
+static void drop_nameless(struct elf_symbols *symbols)
+{
+	size_t kept = 0;
+
+	VECTOR_EACH(symbol, &symbols->list)
+		if (symbol->name[0])
+			symbols->list.items[kept++] = *symbol;
+	symbols->list.count = kept;
+}
+
 static struct error *add_table(struct elf_symbols *symbols, const struct elf_file *elf,
 			       struct raw_table *table)
 {
@@ -194,6 +205,8 @@ static struct error *add_table(struct elf_symbols *symbols, const struct elf_fil
 			.is_old_version = is_old,
 		};
 	}
+	if (table->has_versions_in_names)
+		drop_nameless(symbols);
 	TRY(elf_symbols_sort(symbols));
 	if (name_bytes > ELF_DATA_MAX)
 		return error_with_code(E2BIG, "%s: its names together are over the limit of %d MiB",
