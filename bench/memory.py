@@ -7,6 +7,7 @@ from pathlib import Path
 
 MIB = 1 << 20
 BPF_F_INNER_MAP = 1 << 12
+BPF_MAP_TYPE_RINGBUF = 27
 
 
 def number(pattern: str, text: str) -> float:
@@ -31,20 +32,14 @@ class Memory:
 
 
 def memory_of(pid: int) -> Memory:
-    maps = {number(r"^map_id:\s+(\d+)", text): number(r"^memlock:\s+(\d+)", text)
-            for text in descriptors_of(pid)
+    maps = {number(r"^map_id:\s+(\d+)", text): text for text in descriptors_of(pid)
             # A table is resident, since it is mapped, and keeps its descriptor only for a moment.
             if any(not int(flags, 16) & BPF_F_INNER_MAP
-                   for flags in re.findall(r"^map_flags:\s+(\w+)", text, re.M))}
-    resident = ring = 0.0
-    for area in re.split(r"^(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text(), flags=re.M):
-        size = 1024 * number(r"^Rss:\s+(\d+)", area)
-        if "bpf-map" not in area:
-            resident += size
-        elif " r--s " in area:  # The ring, which is mapped twice over.
-            ring += size
-        else:
-            resident += 1024 * number(r"^Size:\s+(\d+)", area)
-    in_maps = sum(maps.values())
-    high_water = 1024 * number(r"^VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return Memory((resident + in_maps) / MIB, (high_water - ring + in_maps) / MIB)
+                   for flags in re.findall(r"^map_flags:\s+(\w+)", text, re.M))}.values()
+    in_maps = sum(number(r"^memlock:\s+(\d+)", text) for text in maps)
+    # The ring is among those maps, and is also mapped twice over.
+    ring = 2 * sum(number(r"^max_entries:\s+(\d+)", text) for text in maps
+                   if number(r"^map_type:\s+(\d+)", text) == BPF_MAP_TYPE_RINGBUF)
+    status = Path(f"/proc/{pid}/status").read_text()
+    now, peak = (1024 * number(rf"^{key}:\s+(\d+)", status) for key in ("VmRSS", "VmHWM"))
+    return Memory((now - ring + in_maps) / MIB, (peak - ring + in_maps) / MIB)

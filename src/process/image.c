@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "rows/code/survey.h"
 #include "rows/gather.h"
 #include "table/search.h"
 
@@ -243,6 +244,9 @@ static struct error *build_table(struct image *image, uint64_t address,
 	if (!image_has_changed(image))
 		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
 	image->derives_rows |= address != IMAGE_ANY_ADDRESS && !row_set_find(&rows, address);
+	/* Such as the C runtime's stubs: one sample in them would have all the rest read again. */
+	image->derives_rows =
+		image->derives_rows || survey_finds_much_code_and_few_gaps(image->elf, &rows);
 	if (image->derives_rows && !image_has_changed(image)) {
 		TRY(cover_unanalysed(image, &rows));
 		warn_of(warnings, rows_add_derived(image->elf, &rows));

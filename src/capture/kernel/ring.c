@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <linux/bpf.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
 
+#define WORTH_TRIMMING ((size_t)1 << 20)
 #define MOST_SPILLED_BYTES ((size_t)256 << 20)
 
 struct spilled {
@@ -86,10 +88,16 @@ struct error *bpf_ring_take(struct bpf_ring *ring, struct bytes *record)
 		return NULL;
 	TRY(VECTOR_RESERVE(&ring->current, record->size / sizeof(uint64_t) + 1));
 	record->data = memcpy(ring->current.items, record->data, record->size);
-	if (ring->oldest)
-		drop_oldest(ring);
-	else
+	if (!ring->oldest) {
 		consume(ring, record->size);
+		return NULL;
+	}
+	ring->has_spilled_much |= ring->spilled_bytes >= WORTH_TRIMMING;
+	drop_oldest(ring);
+	if (!ring->oldest && ring->has_spilled_much) {
+		ring->has_spilled_much = false;
+		malloc_trim(0);
+	}
 	return NULL;
 }
 

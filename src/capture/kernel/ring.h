@@ -15,6 +15,7 @@ struct bpf_ring {
 	size_t size;
 	struct spilled *oldest, *newest;
 	size_t spilled_bytes;
+	bool has_spilled_much;
 	VECTOR(uint64_t) current;
 };
 

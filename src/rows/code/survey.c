@@ -11,6 +11,10 @@ enum {
 	/* In more code than this, gaps that look like alignment are not worth reading the file for.
 	 */
 	THOROUGH_TEXT_BYTES = 8 << 20,
+	/* Past this, to read symbols and padding takes more memory than a few gaps are worth. */
+	HUGE_TEXT_BYTES = 24 << 20,
+	FEW_GAP_BYTES = 4096,
+	WIDEST_ALIGNMENT = 64,
 	MOST_PASSES = 256,
 	NEARBY_TRANSFERS = 32,
 	LONGEST_FATAL_FUNCTION = 1024,
@@ -50,7 +54,6 @@ static struct error *add_gap(struct survey *survey, uint64_t start, uint64_t end
 
 	if (start >= end || (aligns && survey->text.size > THOROUGH_TEXT_BYTES))
 		return NULL;
-	text_mark(&survey->text, start, end - start, MARK_OPEN);
 	return VECTOR_PUSH(&survey->gaps, (struct gap){ start, end });
 }
 
@@ -69,6 +72,43 @@ static struct error *find_gaps(struct survey *survey)
 		TRY(add_gap(survey, at, stretch->end));
 	}
 	return NULL;
+}
+
+static bool is_likely_padding(const struct gap *gap)
+{
+	return gap->end - gap->start < WIDEST_ALIGNMENT && gap->end % FUNCTION_ALIGNMENT == 0;
+}
+
+static void drop_likely_padding(struct survey *survey)
+{
+	size_t kept = 0;
+
+	VECTOR_EACH(gap, &survey->gaps)
+		if (!is_likely_padding(gap))
+			survey->gaps.items[kept++] = *gap;
+	survey->gaps.count = kept;
+}
+
+static bool has_few_gaps(const struct survey *survey)
+{
+	uint64_t bytes = 0;
+
+	VECTOR_EACH(gap, &survey->gaps)
+		if (!is_likely_padding(gap))
+			bytes += gap->end - gap->start;
+	return bytes <= FEW_GAP_BYTES;
+}
+
+bool survey_finds_much_code_and_few_gaps(const struct elf_file *elf, const struct row_set *known)
+{
+	AUTO(survey) survey = { .known = known };
+	struct error *error = text_init(&survey.text, elf);
+	bool is_much = !error && survey.text.size > THOROUGH_TEXT_BYTES;
+
+	if (is_much)
+		error = find_gaps(&survey);
+	error_destroy(error);
+	return is_much && !error && has_few_gaps(&survey);
 }
 
 /* A cold part, or an instruction that a linker has moved to avoid an erratum of the Cortex-A53. */
@@ -381,10 +421,17 @@ struct error *survey_init(struct survey *survey, const struct elf_file *elf,
 			  const struct row_set *known)
 {
 	AUTO_VECTOR struct transfers transfers = { 0 };
+	bool is_brief;
 
 	survey->known = known;
 	TRY(text_init(&survey->text, elf));
 	TRY(find_gaps(survey));
-	TRY(read_symbols(survey));
+	is_brief = survey->text.size >= HUGE_TEXT_BYTES && has_few_gaps(survey);
+	if (is_brief)
+		drop_likely_padding(survey);
+	VECTOR_EACH(gap, &survey->gaps)
+		text_mark(&survey->text, gap->start, gap->end - gap->start, MARK_OPEN);
+	if (!is_brief)
+		TRY(read_symbols(survey));
 	return read_gaps(survey, &transfers);
 }

@@ -23,3 +23,6 @@ struct survey {
 MUST_CHECK struct error *survey_init(struct survey *survey, const struct elf_file *elf,
 				     const struct row_set *known);
 void survey_deinit(struct survey *survey);
+
+/* Whether deriving the missing rows costs far less than reading the known ones did. */
+bool survey_finds_much_code_and_few_gaps(const struct elf_file *elf, const struct row_set *known);
