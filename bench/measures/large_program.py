@@ -16,7 +16,9 @@ from harness import BUILD, Bench, run
 from measures.sample_cost import compare
 
 KEPT = BUILD / "cppcheck"
-CHECKED = ("lib/mathlib.cpp", "lib/tokenlist.cpp", "lib/token.cpp")
+# Each address is searched for once, which weighs most on a short run.
+SHORT = ("mathlib", "tokenlist", "token")
+LONG = (*SHORT, "astutils", "library", "checkother", "checkstl")
 
 
 def build(source: Path, program: Path, flags: list[str]) -> None:
@@ -39,6 +41,9 @@ def measure(bench: Bench) -> Iterator[Comparison]:
             shutil.copytree(source / folder, KEPT / folder, dirs_exist_ok=True)
         for name, flags in FRAME_POINTER_FLAGS.items():
             build(source, KEPT / name, flags)
-    arguments = ["--quiet", "--enable=all", "--max-configs=1", *(f"{KEPT}/{f}" for f in CHECKED)]
-    yield compare(bench, "BPF time a sample of cppcheck", 999, [KEPT / "without", *arguments],
-                  [KEPT / "with", *arguments], target=1.0, least_frames=8)
+    for files in SHORT, LONG:
+        arguments = ["--quiet", "--enable=all", "--max-configs=1",
+                     *(f"{KEPT}/lib/{name}.cpp" for name in files)]
+        yield compare(bench, f"BPF time a sample of cppcheck on {len(files)} files", 999,
+                      [KEPT / "without", *arguments], [KEPT / "with", *arguments], target=1.0,
+                      least_frames=8)
