@@ -10,6 +10,7 @@
 
 enum {
 	MOST_ACTIONS = 64,
+	BYTES_A_RUN = 4 << 20,
 	MOST_ROUNDS = 4,
 	MOST_NAMED = 48, /* Frames of one sample. A loop only repeats them. */
 	MOST_READS_A_WALK = 1 << 20,
@@ -52,6 +53,7 @@ static const struct runtime *runtime;
 static const struct runtime_process process = { 0 };
 
 struct run {
+	uint64_t first_byte_read;
 	struct variant *variant;
 	struct runtime_instance instance;
 	void *found;
@@ -120,7 +122,8 @@ static void name_frame(const struct run *run, const uint64_t *frame)
 	for (size_t i = 0; i < count; i++)
 		words[i] = frame[i] ^ run->garbling[i];
 	words[0] = frame_address(words[0]);
-	is_named = !(*frame & MANAGED_MISSING) &&
+	/* A recording too stops naming the frames of a process that has had its share. */
+	is_named = !(*frame & MANAGED_MISSING) && before - run->first_byte_read < BYTES_A_RUN &&
 		   runtime->name_frame(run->instance.state, &process, words, count, &names);
 	FUZZ_REQUIRE(fake_bytes_read - before <= MEMORY_BUDGET && names.count <= MAX_INLINED);
 	if (!is_named && run->report)
@@ -278,7 +281,7 @@ static void damage(struct run *run, struct action action)
 /* Proves that inputs start from the readers' innermost parts. */
 static void check_undamaged(struct variant *variant)
 {
-	AUTO(run) run = { .variant = variant };
+	AUTO(run) run = { .variant = variant, .first_byte_read = fake_bytes_read };
 	bool is_sound = true;
 
 	FUZZ_REQUIRE(fuzz_succeeds(runtime->recognise(fake_file(), NULL, &variant->found)));
@@ -355,6 +358,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!runtime)
 		set_up();
 	fake_image_load(&run.variant->image);
+	run.first_byte_read = fake_bytes_read;
 	for (unsigned i = 0; i < MOST_ACTIONS && reader_left(&input) >= sizeof action; i++) {
 		memcpy(&action, reader_take(&input, sizeof action), sizeof action);
 		if (action.verb % VERBS != SAMPLE)
