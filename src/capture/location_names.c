@@ -194,56 +194,51 @@ void locations_name_all(struct locations *locations, const struct image_set *ima
 	warn_of(locations->warnings, name_in_kernel(locations));
 }
 
-/* Drafts are made in the order of the list. */
-static bool lacks_draft(const struct profile *profile, const struct location_list *list)
-{
-	return list->ids.count &&
-	       !profile->locations.items[list->ids.items[list->ids.count - 1]].line_count;
-}
-
 static struct error *draft(struct profile *profile, struct namer *namer,
 			   const struct location_list *list)
 {
 	VECTOR_EACH(id, &list->ids) {
 		struct named_frames named;
 
-		if (profile->locations.items[*id].line_count)
-			continue;
 		TRY(namer_lookup_symbol(namer, profile->locations.items[*id].address, &named));
 		TRY(location_set_frames(profile, *id, &named));
 	}
 	return NULL;
 }
 
-static struct error *draft_in_image(struct profile *profile, struct image *image)
+/* A thread that was at work when we forked has left its jobs half done. */
+static struct namer *namer_read_ahead(const struct namer_worker *worker,
+				      const struct namer_job *job)
 {
-	struct namer *namer = image->locations->job.namer;
+	return worker->has_thread ? NULL : job->namer;
+}
+
+static struct error *draft_in_image(struct locations *locations, struct image *image)
+{
+	struct namer *namer = namer_read_ahead(&locations->file_worker, &image->locations->job);
 	AUTO_PTR(namer) passing = NULL;
 
-	if (!lacks_draft(profile, &image->locations->unnamed) || image_has_changed(image))
+	if (image_has_changed(image))
 		return NULL;
 	if (!namer) {
 		TRY(namer_create(image->elf, &image->search, NULL, &passing));
 		namer = passing;
 	}
 	namer_set_derived_functions(namer, &image->derived_functions);
-	return draft(profile, namer, &image->locations->unnamed);
+	return draft(locations->profile, namer, &image->locations->unnamed);
 }
 
 static struct error *draft_in_kernel(struct locations *locations)
 {
-	struct namer *namer;
-	uint64_t stamp;
+	struct namer *namer = namer_read_ahead(&locations->kernel_worker, &locations->kernel_job);
+	AUTO_PTR(namer) passing = NULL;
 
-	if (!lacks_draft(locations->profile, &locations->unnamed_in_kernel))
+	if (!locations->unnamed_in_kernel.ids.count)
 		return NULL;
-	namer_worker_stop(&locations->kernel_worker);
-	stamp = kernel_code_stamp();
-	if (stamp != locations->kernel_stamp)
-		drop_outdated_kallsyms(locations);
-	locations->kernel_stamp = stamp;
-	locations->has_early_kallsyms = true;
-	TRY(namer_job_finish(&locations->kernel_job, &namer));
+	if (!namer || !is_all_in_kernel_proper(locations, namer)) {
+		TRY(namer_create_kernel(locations->kernel_job.kallsyms_path, NULL, &passing));
+		namer = passing;
+	}
 	return draft(locations->profile, namer, &locations->unnamed_in_kernel);
 }
 
@@ -255,10 +250,9 @@ bool locations_are_being_read(struct locations *locations)
 
 struct error *locations_draft_names(struct locations *locations, const struct image_set *images)
 {
-	namer_worker_stop(&locations->file_worker);
 	/* What is wrong with a file is told when it is named for good. */
 	VECTOR_EACH(image, &images->images)
 		if (has_unnamed(*image))
-			error_destroy(draft_in_image(locations->profile, *image));
+			error_destroy(draft_in_image(locations, *image));
 	return draft_in_kernel(locations);
 }

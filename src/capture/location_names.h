@@ -19,12 +19,11 @@ void locations_make_room(struct locations *locations, const struct image_set *im
 MUST_CHECK struct error *locations_refresh(struct locations *locations,
 					   const struct image_set *images, uint64_t idle_since);
 
-/* Whether locations_draft_names() would first have to wait for another thread. */
 bool locations_are_being_read(struct locations *locations);
 
 /*
- * Gives the locations that have no name yet one by symbols alone. They still count as new. No more
- * than one file's symbols are held for this, and only while it lasts.
+ * For a forked child: names the new locations by symbols alone. It uses what was read ahead, and
+ * otherwise holds one file's symbols at a time.
  */
 MUST_CHECK struct error *locations_draft_names(struct locations *locations,
 					       const struct image_set *images);

@@ -44,7 +44,7 @@ struct recorder {
 	int epoll_fd, cgroup_fd;
 	bool awaits_runtime; /* The command is traced, and seems to have one. */
 	bool has_priority;
-	uint64_t started_at, stopped_at, swept_at, drafted_at;
+	uint64_t started_at, stopped_at, swept_at;
 	uint32_t lasting_strings; /* Those that the profile had before its first sample. */
 };
 
@@ -489,24 +489,15 @@ bool recorder_is_reading_names(struct recorder *recorder)
 	return locations_are_being_read(&recorder->intake.collector.locations);
 }
 
-struct error *recorder_draft_names(struct recorder *recorder)
-{
-	struct error *error;
-
-	recorder->drafted_at = clock_now();
-	set_busy(recorder, true);
-	error = locations_draft_names(&recorder->intake.collector.locations,
-				      &recorder->intake.processes.files.images);
-	set_busy(recorder, false);
-	return error;
-}
-
-struct error *recorder_profile_in_child(struct recorder *recorder, struct profile **profile)
+struct error *recorder_profile_in_child(struct recorder *recorder, uint64_t time,
+					struct profile **profile)
 {
 	/* The parent will warn of whatever is still wrong at the end. */
 	recorder->options.warnings = recorder->intake.collector.jit.setting.warnings = NULL;
-	recorder->stopped_at = recorder->drafted_at;
+	recorder->stopped_at = time;
 	TRY(finish_tracers(recorder));
+	TRY(locations_draft_names(&recorder->intake.collector.locations,
+				  &recorder->intake.processes.files.images));
 	return complete_profile(recorder, profile);
 }
 

@@ -136,16 +136,14 @@ MUST_CHECK struct error *recorder_stop(struct recorder *recorder);
 /* Names what has been recorded. The profile still belongs to the recorder. */
 MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct profile **profile);
 
-/* Whether recorder_draft_names() would first wait for names that are being read ahead. */
+/* While it is, recorder_profile_in_child() would have to read the same names again. */
 bool recorder_is_reading_names(struct recorder *recorder);
 
 /*
- * For a copy of the profile so far, call the first, fork, and call the second in the child, for
- * which the recorder is then good for nothing else. The copy has function names by symbols alone.
- * Neither changes what recorder_profile() will give.
+ * For a copy of the profile as it was at `time`, call this in a child that was forked then. The
+ * recorder is afterwards good for nothing else there. The copy has function names by symbols alone.
  */
-MUST_CHECK struct error *recorder_draft_names(struct recorder *recorder);
-MUST_CHECK struct error *recorder_profile_in_child(struct recorder *recorder,
+MUST_CHECK struct error *recorder_profile_in_child(struct recorder *recorder, uint64_t time,
 						   struct profile **profile);
 
 /* Leaves the samples so far with values of zero, or drops them, so that memory stays bounded. */

@@ -17,6 +17,7 @@
 #include "names/forms.h"
 
 #define SHORTEST_INTERVAL (5 * SECOND)
+#define LATEST_FIRST (7 * SECOND)
 /* A checkpoint must be replaced within ten seconds. The rest is a margin. */
 #define LONGEST_INTERVAL (9 * SECOND)
 
@@ -77,20 +78,21 @@ static void let_go_of_kernel(struct record_outputs *outputs, int complaints)
 	}
 }
 
-static struct error *write_checkpoint(const struct session *session, struct record_outputs *outputs,
-				      int complaints)
+static struct error *write_checkpoint(const struct checkpoints *checkpoints,
+				      const struct session *session, int complaints)
 {
+	struct record_outputs *outputs = checkpoints->outputs;
 	AUTO_FREE char *title = record_options_title(session->options);
 	struct recorder_stats stats;
 	struct profile *profile;
 	char comment[128];
 
-	recorder_read_stats(session->recorder, &stats);
-	TRY(recorder_profile_in_child(session->recorder, &profile));
-	let_go_of_kernel(outputs, complaints);
 	/* The recorder may have taken a priority that this work does not deserve. */
 	if (getpriority(PRIO_PROCESS, 0) < 0)
 		setpriority(PRIO_PROCESS, 0, 0);
+	recorder_read_stats(session->recorder, &stats);
+	TRY(recorder_profile_in_child(session->recorder, checkpoints->begun, &profile));
+	let_go_of_kernel(outputs, complaints);
 	TRY(capabilities_suspend());
 	if (session->options->names.no_inline)
 		names_drop_inlined(profile);
@@ -111,11 +113,12 @@ static struct error *start_writer(struct checkpoints *checkpoints, const struct 
 	struct error *error;
 	int ends[2];
 
-	TRY(recorder_draft_names(session->recorder));
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
 		return error_errno(errno, "cannot make a pipe");
 	reading = ends[0];
 	writing = ends[1];
+	/* This also collects a thread that has finished, whose names the child can then use. */
+	(void)recorder_is_reading_names(session->recorder);
 	child = fork();
 	if (child < 0)
 		return error_errno(errno, "cannot start a process");
@@ -125,7 +128,7 @@ static struct error *start_writer(struct checkpoints *checkpoints, const struct 
 		return NULL;
 	}
 	end_with_parent(checkpoints->outputs, parent);
-	error = write_checkpoint(session, checkpoints->outputs, writing);
+	error = write_checkpoint(checkpoints, session, writing);
 	if (error)
 		dprintf(writing, "%s", error->message);
 	_exit(error ? EXIT_FAILURE : EXIT_SUCCESS);
@@ -173,8 +176,8 @@ static bool is_due(const struct checkpoints *checkpoints, const struct session *
 	if (!session->started ||
 	    clock_now() < (checkpoints->due ?: session->started + SHORTEST_INTERVAL))
 		return false;
-	/* While we wait, a runtime can end and take its names with it. So wait only at the last. */
-	if (clock_now() < (checkpoints->begun ?: session->started) + LONGEST_INTERVAL &&
+	/* A writer would read the same names, and so take as long. */
+	if (!checkpoints->begun && session_elapsed(session) < LATEST_FIRST &&
 	    recorder_is_reading_names(session->recorder))
 		return false;
 	/* Not if the finished profile is about to come. */
