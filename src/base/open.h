@@ -33,7 +33,7 @@ struct author {
 MUST_CHECK struct error *open_for_author(struct author author, int root_fd, const char *path,
 					 int *fd);
 
-/* Whether the file is one of those that the kernel makes up. */
+/* Whether the kernel makes the file up. Reading one can block, or take away what it read. */
 bool open_is_kernel_interface(int fd);
 
 /* The first half of open_regular(): an O_PATH descriptor of a regular file, whose identity fstat()

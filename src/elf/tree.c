@@ -4,9 +4,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 
 #include "base/numbers.h"
 #include "base/open.h"
@@ -42,24 +40,6 @@ static struct error *note_seen(struct elf_tree *tree, const struct stat *status,
 	return NULL;
 }
 
-/* Their files look regular, but reading one can block, or take away what it read. */
-static bool is_kernel_file_system(int fd)
-{
-	static const uint32_t types[] = {
-		PROC_SUPER_MAGIC, SYSFS_MAGIC,	      DEBUGFS_MAGIC,
-		TRACEFS_MAGIC,	  CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC,
-		BPF_FS_MAGIC,	  SECURITYFS_MAGIC,   EFIVARFS_MAGIC,
-	};
-	struct statfs system;
-
-	if (fstatfs(fd, &system))
-		return false;
-	for (size_t i = 0; i < ARRAY_COUNT(types); i++)
-		if ((uint32_t)system.f_type == types[i])
-			return true;
-	return false;
-}
-
 static int is_child(const struct dirent *entry)
 {
 	return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
@@ -81,7 +61,7 @@ static struct error *enter(struct walk *walk, int *handle, const struct stat *st
 	if (!copy)
 		return error_no_memory();
 	TRY(note_seen(walk->tree, status, &is_new));
-	if (!is_new || is_kernel_file_system(*handle))
+	if (!is_new || open_is_kernel_interface(*handle))
 		return NULL;
 	if (walk->depth == DEEPEST)
 		return error_with_code(ELOOP, "%s: is over %d directories deep", path, DEEPEST);
