@@ -15,18 +15,11 @@ static struct image *open_image(struct image_set *images, const char *path)
 	return image;
 }
 
-static void build_table(struct image_set *images, struct image *image)
+/* To build it again when a stack meets a gap would take longer than a burst of probes lasts. */
+static void build_table(struct image_set *images, struct image *image, bool is_urgent)
 {
 	if (image)
-		image_table(images, image, IMAGE_ANY_ADDRESS);
-}
-
-/* To build it again when a stack meets a gap would take longer than a burst of probes lasts. */
-static void build_final_table(struct image_set *images, struct image *image, bool is_urgent)
-{
-	if (image && !image->table.words)
-		image->derives_rows |= is_urgent;
-	build_table(images, image);
+		image_table(images, image, is_urgent ? IMAGE_EVERY_ADDRESS : IMAGE_ANY_ADDRESS);
 }
 
 static unsigned try_image(struct image_set *images, struct image *image)
@@ -34,7 +27,7 @@ static unsigned try_image(struct image_set *images, struct image *image)
 	unsigned runtimes = image ? runtimes_in_image(image, images->warnings) : 0;
 
 	if (runtimes)
-		build_table(images, image);
+		build_table(images, image, false);
 	else if (image)
 		image->users--;
 	return runtimes;
@@ -48,7 +41,7 @@ unsigned foresee_command(struct image_set *images, const char *command, bool is_
 	unsigned runtimes = try_image(images, program);
 
 	if (is_urgent)
-		build_final_table(images, open_image(images, path), true);
+		build_table(images, open_image(images, path), true);
 	if (program && !runtimes) {
 		AUTO_FREE char *library = command_launched_library(program->elf);
 
@@ -57,7 +50,7 @@ unsigned foresee_command(struct image_set *images, const char *command, bool is_
 	for (size_t i = 0; (runtimes || is_urgent) && i < ARRAY_COUNT(in_every_stack); i++) {
 		AUTO_FREE char *library = command_own_library(in_every_stack[i]);
 
-		build_final_table(images, open_image(images, library), is_urgent);
+		build_table(images, open_image(images, library), is_urgent);
 	}
 	return runtimes;
 }
@@ -75,10 +68,10 @@ unsigned foresee_process(const struct process_view *view, bool is_urgent)
 
 		/* The program itself is mapped lowest. */
 		if (is_urgent && (is_libc || mapping == view->process->space.mappings.items))
-			build_final_table(images, image, true);
+			build_table(images, image, true);
 		else if (image && runtimes &&
 			 (is_libc || runtimes_in_image(image, images->warnings)))
-			build_table(images, image);
+			build_table(images, image, false);
 	}
 	return runtimes;
 }

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "rows/code/survey.h"
+#include "rows/code/gaps.h"
 #include "rows/gather.h"
 #include "table/search.h"
 
@@ -18,7 +18,6 @@ enum {
 	MOST_COPIED_BYTES = 64 << 20,
 	/* A table takes about five times its .eh_frame while it is made. */
 	LARGE_EH_FRAME = 2 << 20,
-	LARGE_TEXT = 24 << 20, /* It has as many rows, if they are derived. */
 };
 
 #define RECENTLY (3600 * SECOND)
@@ -151,8 +150,7 @@ struct error *image_set_add(struct image_set *set, struct elf_file *elf, int roo
 	*fresh = (struct image){ .elf = elf,
 				 .version = file_version_of(elf->fd),
 				 .search.root_fd = root_fd,
-				 .original_fd = -1,
-				 .derives_rows = set->derives_at_once };
+				 .original_fd = -1 };
 	fresh->key = key_of(elf, fresh->version);
 	twin = map_get(&set->by_key, hash_of(&fresh->key));
 	if (!twin || memcmp(&twin->key, &fresh->key, sizeof twin->key) != 0 ||
@@ -234,19 +232,37 @@ static void keep_rows_of_code(const struct elf_file *elf, struct row_set *rows)
 	rows->rows.count = kept;
 }
 
-static struct error *build_table(struct image *image, uint64_t address,
-				 const struct warnings *warnings, struct table *table)
+static bool is_particular(uint64_t address)
 {
+	return address != IMAGE_ANY_ADDRESS && address != IMAGE_EVERY_ADDRESS;
+}
+
+/*
+ * Rows from machine code are slow to make and seldom needed, so as a rule they wait for a walk that
+ * meets a gap, and all the other rows are then read a second time.
+ */
+static bool should_derive(const struct image_set *set, const struct image *image,
+			  const struct row_set *rows, uint64_t address)
+{
+	if (image->derives_rows || set->derives_at_once || address == IMAGE_EVERY_ADDRESS)
+		return true;
+	if (is_particular(address) && !row_set_find(rows, address))
+		return true;
+	/* Such as the C runtime's stubs in a large library. */
+	return gaps_are_cheap_to_fill(image->elf, rows);
+}
+
+static struct error *build_table(const struct image_set *set, struct image *image, uint64_t address,
+				 struct table *table)
+{
+	const struct warnings *warnings = set->warnings;
 	AUTO(row_set) rows = { 0 };
 
 	if (image->elf->arch != arch_of_host())
 		return error_new("%s: is not an %s file", image->elf->name, arch_of_host()->name);
 	if (!image_has_changed(image))
 		TRY(rows_gather(image->elf, &image->search, warnings, &rows));
-	image->derives_rows |= address != IMAGE_ANY_ADDRESS && !row_set_find(&rows, address);
-	/* Such as the C runtime's stubs: one sample in them would have all the rest read again. */
-	image->derives_rows =
-		image->derives_rows || survey_finds_much_code_and_few_gaps(image->elf, &rows);
+	image->derives_rows = should_derive(set, image, &rows, address);
 	if (image->derives_rows && !image_has_changed(image)) {
 		TRY(cover_unanalysed(image, &rows));
 		warn_of(warnings, rows_add_derived(image->elf, &rows));
@@ -268,9 +284,8 @@ static bool lacks(const struct table *table, uint64_t address)
 static bool is_large(const struct elf_file *elf)
 {
 	const struct elf_section *cfi = elf_find_section(elf, ".eh_frame");
-	const struct elf_section *text = elf_find_section(elf, ".text");
 
-	return (cfi && cfi->size >= LARGE_EH_FRAME) || (text && text->size >= LARGE_TEXT);
+	return (cfi && cfi->size >= LARGE_EH_FRAME) || code_is_huge(elf);
 }
 
 static void drop_table(struct image_set *set, struct image *image)
@@ -284,9 +299,8 @@ static void drop_table(struct image_set *set, struct image *image)
 
 const struct table *image_table(struct image_set *set, struct image *image, uint64_t address)
 {
-	bool is_rebuilt = image->table.words && !image->derives_rows &&
-			  address != IMAGE_ANY_ADDRESS && lacks(&image->table, address) &&
-			  !image_has_changed(image);
+	bool is_rebuilt = image->table.words && !image->derives_rows && is_particular(address) &&
+			  lacks(&image->table, address) && !image_has_changed(image);
 
 	if (is_rebuilt || (!image->table.words && !image->table_failed)) {
 		struct table table = { 0 };
@@ -295,7 +309,7 @@ const struct table *image_table(struct image_set *set, struct image *image, uint
 		image_set_busy(set, true);
 		if (set->make_room && is_large(image->elf))
 			set->make_room(set->context);
-		error = build_table(image, address, set->warnings, &table);
+		error = build_table(set, image, address, &table);
 		image_set_busy(set, false);
 		/*
 		 * The old table has served until now. Without it every sample would have waited for

@@ -18,12 +18,11 @@ struct image {
 	struct file_version version;
 	struct image_key key;
 	struct debug_search search;
-	/* If `elf` reads a private copy: the file itself, so that its inode is not reused. Or -1.
-	 */
+	/* If `elf` reads a private copy: the file itself, lest its inode be reused. Or -1. */
 	int original_fd;
 	struct table table; /* Empty until a walk needs it, and after eviction. */
 	bool table_failed;
-	bool derives_rows;			   /* A sample has met code with no unwind data. */
+	bool derives_rows;			   /* Its tables, from now on, cover its gaps. */
 	struct function_ranges derived_functions;  /* Of that code, kept for the namer. */
 	uint64_t unanalysed_start, unanalysed_end; /* Addresses that a runtime walks by itself. */
 	size_t users;
@@ -75,8 +74,12 @@ void image_set_trim(struct image_set *set, uint64_t time);
 /* Whether someone has written to what `image->elf` reads, since it was opened. */
 bool image_has_changed(const struct image *image);
 
-/* For image_table(): no address in particular. */
+/*
+ * For image_table(), ahead of any walk. With the second, a new table has its rows from machine code
+ * at once. Neither has a table built again.
+ */
 #define IMAGE_ANY_ADDRESS UINT64_MAX
+#define IMAGE_EVERY_ADDRESS (UINT64_MAX - 1)
 
 /*
  * Builds the table if need be, or builds it again with rows from machine code if it lacks the

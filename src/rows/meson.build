@@ -15,6 +15,7 @@ sources += files(
   'code/fatal.c',
   'code/frame.c',
   'code/frame_rule.c',
+  'code/gaps.c',
   'code/lookahead.c',
   'code/survey.c',
   'code/text.c',

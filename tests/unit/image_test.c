@@ -42,21 +42,36 @@ static int take_bias(struct dl_phdr_info *program, size_t size, void *bias)
 	return 1;
 }
 
-TEST(a_table_serves_until_the_fuller_one_is_ready)
+static uint64_t address_in_gap(void)
 {
-	struct observer observer = { 0 };
-	AUTO(image_set)
-	set = { .set_busy = note_busy, .release_table = note_release, .context = &observer };
-	struct elf_file *elf;
-	struct image *image;
 	uint64_t bias = 0;
 
 	dl_iterate_phdr(take_bias, &bias);
+	return (uint64_t)lacks_unwind_data - bias;
+}
+
+static struct image *add_own_image(struct image_set *set, struct observer *observer)
+{
+	struct elf_file *elf;
+	struct image *image;
+
 	assert_succeeds(elf_file_open("/proc/self/exe", &elf));
-	assert_succeeds(image_set_add(&set, elf, -1, &image));
-	observer.image = image;
+	assert_succeeds(image_set_add(set, elf, -1, &image));
+	observer->image = image;
+	return image;
+}
+
+TEST(a_table_serves_until_the_fuller_one_is_ready)
+{
+	struct observer observer = { 0 };
+	AUTO(image_set) set = { .set_busy = note_busy, .context = &observer };
+	struct image *image = add_own_image(&set, &observer);
+
+	set.release_table = note_release;
 	assert_non_null(image_table(&set, image, IMAGE_ANY_ADDRESS));
-	assert_non_null(image_table(&set, image, (uint64_t)lacks_unwind_data - bias));
+	assert_non_null(image_table(&set, image, IMAGE_EVERY_ADDRESS));
+	assert_int_equal(observer.builds, 1);
+	assert_non_null(image_table(&set, image, address_in_gap()));
 	assert_int_equal(observer.builds, 2);
 	assert_int_equal(observer.builds_with_a_table, 1);
 	assert_int_equal(observer.releases, 1);
@@ -64,10 +79,22 @@ TEST(a_table_serves_until_the_fuller_one_is_ready)
 	assert_int_equal(set.rows_built, image->table.row_count);
 }
 
+TEST(a_table_for_every_address_is_built_once)
+{
+	struct observer observer = { 0 };
+	AUTO(image_set) set = { .set_busy = note_busy, .context = &observer };
+	struct image *image = add_own_image(&set, &observer);
+
+	assert_non_null(image_table(&set, image, IMAGE_EVERY_ADDRESS));
+	assert_non_null(image_table(&set, image, address_in_gap()));
+	assert_int_equal(observer.builds, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_table_serves_until_the_fuller_one_is_ready),
+		cmocka_unit_test(a_table_for_every_address_is_built_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -177,7 +177,7 @@ static struct error *visit_orphans(struct derivation *derivation, visitor visit)
 {
 	struct text *text = &derivation->survey->text;
 
-	VECTOR_EACH(gap, &derivation->survey->gaps) {
+	VECTOR_EACH(gap, &derivation->survey->gaps.list) {
 		uint64_t led_to = 0;
 
 		for (uint64_t at = gap->start;
@@ -203,9 +203,9 @@ static struct error *trace_all(struct derivation *derivation)
 	VECTOR_EACH(address, &derivation->survey->before_system_calls)
 		TRY(add_trampoline(derivation, *address));
 	TRY(trace_entry_point(derivation));
-	VECTOR_EACH(gap, &derivation->survey->gaps)
+	VECTOR_EACH(gap, &derivation->survey->gaps.list)
 		TRY(trace_continuation(derivation, gap->start));
-	VECTOR_EACH(gap, &derivation->survey->gaps)
+	VECTOR_EACH(gap, &derivation->survey->gaps.list)
 		TRY(trace_functions(derivation, *gap));
 	for (int pass = 0; pass < ORPHAN_PASSES && before != derivation->rows->rows.count; pass++) {
 		before = derivation->rows->rows.count;
@@ -227,7 +227,7 @@ struct error *code_derive_rows(const struct elf_file *elf, const struct row_set 
 		return error_with_code(ENOTSUP, "%s: only x86-64 and aarch64 code can be analysed",
 				       elf->name);
 	TRY(error_prefix(survey_init(&survey, elf, known), "%s", elf->name));
-	VECTOR_EACH(gap, &survey.gaps)
+	VECTOR_EACH(gap, &survey.gaps.list)
 		derivation.budget += STEPS_A_BYTE * (gap->end - gap->start);
 	TRY(trace_all(&derivation));
 	TRY(row_set_finish(&traced));

@@ -7,14 +7,6 @@
 #include "rows/code/fatal.h"
 
 enum {
-	FUNCTION_ALIGNMENT = 16,
-	/* In more code than this, gaps that look like alignment are not worth reading the file for.
-	 */
-	THOROUGH_TEXT_BYTES = 8 << 20,
-	/* Past this, to read symbols and padding takes more memory than a few gaps are worth. */
-	HUGE_TEXT_BYTES = 24 << 20,
-	FEW_GAP_BYTES = 4096,
-	WIDEST_ALIGNMENT = 64,
 	MOST_PASSES = 256,
 	NEARBY_TRANSFERS = 32,
 	LONGEST_FATAL_FUNCTION = 1024,
@@ -40,75 +32,11 @@ struct transfers {
 void survey_deinit(struct survey *survey)
 {
 	text_deinit(&survey->text);
-	VECTOR_DEINIT(&survey->gaps);
+	gaps_deinit(&survey->gaps);
 	VECTOR_DEINIT(&survey->before_system_calls);
 	map_deinit(&survey->fatal);
 	map_deinit(&survey->examined);
 	map_deinit(&survey->data);
-}
-
-static struct error *add_gap(struct survey *survey, uint64_t start, uint64_t end)
-{
-	bool aligns = end - start < FUNCTION_ALIGNMENT &&
-		      (end % FUNCTION_ALIGNMENT == 0 || end - start == 1);
-
-	if (start >= end || (aligns && survey->text.size > THOROUGH_TEXT_BYTES))
-		return NULL;
-	return VECTOR_PUSH(&survey->gaps, (struct gap){ start, end });
-}
-
-static struct error *find_gaps(struct survey *survey)
-{
-	const struct row_set *known = survey->known;
-
-	VECTOR_EACH(stretch, &survey->text.stretches) {
-		size_t next = VECTOR_UPPER_BOUND(&known->rows, start, stretch->start);
-		uint64_t at = stretch->start;
-
-		for (next -= next > 0; next < known->rows.count && at < stretch->end; next++) {
-			TRY(add_gap(survey, at, MIN(known->rows.items[next].start, stretch->end)));
-			at = MAX(at, row_end(&known->rows.items[next]));
-		}
-		TRY(add_gap(survey, at, stretch->end));
-	}
-	return NULL;
-}
-
-static bool is_likely_padding(const struct gap *gap)
-{
-	return gap->end - gap->start < WIDEST_ALIGNMENT && gap->end % FUNCTION_ALIGNMENT == 0;
-}
-
-static void drop_likely_padding(struct survey *survey)
-{
-	size_t kept = 0;
-
-	VECTOR_EACH(gap, &survey->gaps)
-		if (!is_likely_padding(gap))
-			survey->gaps.items[kept++] = *gap;
-	survey->gaps.count = kept;
-}
-
-static bool has_few_gaps(const struct survey *survey)
-{
-	uint64_t bytes = 0;
-
-	VECTOR_EACH(gap, &survey->gaps)
-		if (!is_likely_padding(gap))
-			bytes += gap->end - gap->start;
-	return bytes <= FEW_GAP_BYTES;
-}
-
-bool survey_finds_much_code_and_few_gaps(const struct elf_file *elf, const struct row_set *known)
-{
-	AUTO(survey) survey = { .known = known };
-	struct error *error = text_init(&survey.text, elf);
-	bool is_much = !error && survey.text.size > THOROUGH_TEXT_BYTES;
-
-	if (is_much)
-		error = find_gaps(&survey);
-	error_destroy(error);
-	return is_much && !error && has_few_gaps(&survey);
 }
 
 /* A cold part, or an instruction that a linker has moved to avoid an erratum of the Cortex-A53. */
@@ -405,7 +333,7 @@ static struct error *read_gaps(struct survey *survey, struct transfers *transfer
 {
 	int passes = 0;
 
-	VECTOR_EACH(gap, &survey->gaps)
+	VECTOR_EACH(gap, &survey->gaps.list)
 		TRY(sweep(survey, *gap, transfers));
 	mark_targets(survey, transfers);
 	while (passes < MOST_PASSES && spread_returns(transfers))
@@ -421,17 +349,13 @@ struct error *survey_init(struct survey *survey, const struct elf_file *elf,
 			  const struct row_set *known)
 {
 	AUTO_VECTOR struct transfers transfers = { 0 };
-	bool is_brief;
 
 	survey->known = known;
 	TRY(text_init(&survey->text, elf));
-	TRY(find_gaps(survey));
-	is_brief = survey->text.size >= HUGE_TEXT_BYTES && has_few_gaps(survey);
-	if (is_brief)
-		drop_likely_padding(survey);
-	VECTOR_EACH(gap, &survey->gaps)
+	TRY(gaps_init(&survey->gaps, &survey->text, known));
+	VECTOR_EACH(gap, &survey->gaps.list)
 		text_mark(&survey->text, gap->start, gap->end - gap->start, MARK_OPEN);
-	if (!is_brief)
+	if (!survey->gaps.skips_symbols)
 		TRY(read_symbols(survey));
 	return read_gaps(survey, &transfers);
 }

@@ -2,17 +2,12 @@
 #pragma once
 
 #include "base/map.h"
-#include "rows/code/text.h"
-#include "rows/rows.h"
-
-struct gap {
-	uint64_t start, end;
-};
+#include "rows/code/gaps.h"
 
 struct survey {
 	struct text text;
 	const struct row_set *known;
-	VECTOR(struct gap) gaps;	      /* Sorted. Their bytes have MARK_OPEN. */
+	struct gaps gaps;		      /* Their bytes have MARK_OPEN. */
 	VECTOR(uint64_t) before_system_calls; /* The instruction before each. */
 	struct map fatal;		      /* The functions and GOT slots of fatal.h. */
 	struct map examined;		      /* Callees that have unwind data. */
@@ -23,6 +18,3 @@ struct survey {
 MUST_CHECK struct error *survey_init(struct survey *survey, const struct elf_file *elf,
 				     const struct row_set *known);
 void survey_deinit(struct survey *survey);
-
-/* Whether deriving the missing rows costs far less than reading the known ones did. */
-bool survey_finds_much_code_and_few_gaps(const struct elf_file *elf, const struct row_set *known);

@@ -58,16 +58,24 @@ static struct error *find_stretches(struct text *text)
 	return NULL;
 }
 
-struct error *text_init(struct text *text, const struct elf_file *elf)
+struct error *text_init_extent(struct text *text, const struct elf_file *elf)
 {
 	text->elf = elf;
 	TRY(find_stretches(text));
 	VECTOR_EACH(stretch, &text->stretches) {
-		size_t size = stretch->end - stretch->start;
-
-		text->size += size;
+		text->size += stretch->end - stretch->start;
 		if (text->size > TEXT_MAX_BYTES)
 			return error_with_code(E2BIG, "over 1 GiB of code is too much to analyse");
+	}
+	return NULL;
+}
+
+struct error *text_init(struct text *text, const struct elf_file *elf)
+{
+	TRY(text_init_extent(text, elf));
+	VECTOR_EACH(stretch, &text->stretches) {
+		size_t size = stretch->end - stretch->start;
+
 		/* Pages of these that are never touched take no memory. */
 		stretch->bytes = calloc(size, 1);
 		stretch->marks = calloc(size, 1);

@@ -30,11 +30,14 @@ struct text {
 };
 
 enum {
-	TEXT_MAX_BYTES = 1 << 30
+	TEXT_MAX_BYTES = 1 << 30,
+	FUNCTION_ALIGNMENT = 16,
 };
 
 /* The executable sections, or failing those the executable segments. */
 MUST_CHECK struct error *text_init(struct text *text, const struct elf_file *elf);
+/* Only where the code is, and its size: nothing can be read or marked. */
+MUST_CHECK struct error *text_init_extent(struct text *text, const struct elf_file *elf);
 void text_deinit(struct text *text);
 
 /* At most `size` bytes; none outside the code, or if the file cannot be read. */
