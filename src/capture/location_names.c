@@ -248,6 +248,12 @@ bool locations_are_being_read(struct locations *locations)
 	       namer_worker_is_busy(&locations->kernel_worker);
 }
 
+void locations_prepare_draft(struct locations *locations)
+{
+	namer_worker_collect(&locations->file_worker);
+	namer_worker_collect(&locations->kernel_worker);
+}
+
 struct error *locations_draft_names(struct locations *locations, const struct image_set *images)
 {
 	/* What is wrong with a file is told when it is named for good. */

@@ -21,6 +21,9 @@ MUST_CHECK struct error *locations_refresh(struct locations *locations,
 
 bool locations_are_being_read(struct locations *locations);
 
+/* Before the fork: what has been read ahead by now is then of use to the child. */
+void locations_prepare_draft(struct locations *locations);
+
 /*
  * For a forked child: names the new locations by symbols alone. It uses what was read ahead, and
  * otherwise holds one file's symbols at a time.

@@ -489,6 +489,11 @@ bool recorder_is_reading_names(struct recorder *recorder)
 	return locations_are_being_read(&recorder->intake.collector.locations);
 }
 
+void recorder_prepare_fork(struct recorder *recorder)
+{
+	locations_prepare_draft(&recorder->intake.collector.locations);
+}
+
 struct error *recorder_profile_in_child(struct recorder *recorder, uint64_t time,
 					struct profile **profile)
 {

@@ -82,8 +82,7 @@ struct recorder_stats {
 	uint64_t outcomes[OUTCOME_COUNT]; /* Samples, by how their walk ended. */
 	uint64_t missing_managed;	  /* Samples that lack some frames of a managed runtime. */
 	uint64_t frames;
-	uint64_t
-		steps[SOURCE_COUNT]; /* User frames, by the source of the rule that handled them. */
+	uint64_t steps[SOURCE_COUNT];		   /* User frames, by the source of their rules. */
 	uint64_t with_branches, with_shadow_stack; /* Deferred samples that came with them. */
 	uint64_t from_branches, from_shadow_stack; /* Callers that nothing else gave. */
 	uint64_t bridged;			   /* Samples with such a caller. */
@@ -138,6 +137,9 @@ MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct prof
 
 /* While it is, recorder_profile_in_child() would have to read the same names again. */
 bool recorder_is_reading_names(struct recorder *recorder);
+
+/* Lets a child that is forked next use the names that have been read ahead. It never waits. */
+void recorder_prepare_fork(struct recorder *recorder);
 
 /*
  * For a copy of the profile as it was at `time`, call this in a child that was forked then. The

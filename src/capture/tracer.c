@@ -4,13 +4,6 @@
 #include "capture/kernel/engine.h"
 #include "capture/kernel/objects.h"
 
-extern const struct tracer_type off_cpu_tracer;
-extern const struct tracer_type alloc_tracer;
-extern const struct tracer_type uprobe_tracer;
-extern const struct tracer_type usdt_tracer;
-extern const struct tracer_type tracepoint_tracer;
-extern const struct tracer_type perf_event_tracer;
-
 static const struct tracer_type *const types[] = {
 	&off_cpu_tracer, &alloc_tracer,	     &uprobe_tracer,
 	&usdt_tracer,	 &tracepoint_tracer, &perf_event_tracer,

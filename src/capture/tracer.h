@@ -50,6 +50,10 @@ struct tracer_type {
 	bool (*recognises)(const char *event, struct error **error);
 };
 
+/* Each is defined in tracers/, and listed in tracer.c. */
+extern const struct tracer_type off_cpu_tracer, alloc_tracer, uprobe_tracer, usdt_tracer;
+extern const struct tracer_type tracepoint_tracer, perf_event_tracer;
+
 /* `*type` is NULL for an event that the engine samples itself. Every error is one of usage. */
 MUST_CHECK struct error *tracer_type_of(const char *event, const struct tracer_type **type);
 

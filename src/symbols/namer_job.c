@@ -106,10 +106,15 @@ void namer_worker_start(struct namer_worker *worker)
 	error_destroy(error);
 }
 
-bool namer_worker_is_busy(struct namer_worker *worker)
+void namer_worker_collect(struct namer_worker *worker)
 {
 	if (worker->is_done)
 		namer_worker_stop(worker);
+}
+
+bool namer_worker_is_busy(struct namer_worker *worker)
+{
+	namer_worker_collect(worker);
 	return worker->has_thread;
 }
 

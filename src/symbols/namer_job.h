@@ -46,7 +46,9 @@ struct namer_worker {
 
 /* Works through `jobs`, and empties it. Without a thread, they stay undone. */
 void namer_worker_start(struct namer_worker *worker);
-/* Never waits for a job. */
+/* Takes the jobs back from a thread that has finished. It never waits for a job. */
+void namer_worker_collect(struct namer_worker *worker);
+/* Whether it has a thread even after that. */
 bool namer_worker_is_busy(struct namer_worker *worker);
 /* Waits for the job in hand, and leaves the later ones undone. */
 void namer_worker_stop(struct namer_worker *worker);

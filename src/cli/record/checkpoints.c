@@ -117,8 +117,7 @@ static struct error *start_writer(struct checkpoints *checkpoints, const struct 
 		return error_errno(errno, "cannot make a pipe");
 	reading = ends[0];
 	writing = ends[1];
-	/* This also collects a thread that has finished, whose names the child can then use. */
-	(void)recorder_is_reading_names(session->recorder);
+	recorder_prepare_fork(session->recorder);
 	child = fork();
 	if (child < 0)
 		return error_errno(errno, "cannot start a process");
