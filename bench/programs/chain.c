@@ -17,8 +17,7 @@ static void on_alarm(int signal)
 
 FUNCTION link_35(unsigned value)
 {
-	/* Without a local, gcc gives a leaf no frame, and a frame-pointer walk misses its caller.
-	 */
+	/* Without a local, gcc gives a leaf no frame, and frame pointers miss its caller. */
 	volatile unsigned state = value;
 
 	while (!time_is_up)

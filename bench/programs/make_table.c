@@ -1,5 +1,4 @@
-/* make_table FILE: makes the table of a file's .eh_frame as a recording does, and prints its size.
- */
+/* make_table FILE: makes a table of FILE's .eh_frame as a recording does, and prints its size. */
 #include <inttypes.h>
 
 #include "base/numbers.h"

@@ -14,8 +14,7 @@ bool idiom_is_entry_stub(const struct arch *arch, struct bytes code);
 /* The length of the rt_sigreturn trampoline that `code` begins with, or 0. */
 size_t idiom_signal_trampoline(const struct arch *arch, struct bytes code);
 
-/* Where a signal frame keeps a register, or for `register_count` the PC, from the trampoline's SP.
- */
+/* A register's place in a signal frame, from the trampoline's SP. `register_count` is the PC. */
 int32_t idiom_signal_slot(const struct arch *arch, unsigned number);
 
 /*

@@ -171,8 +171,7 @@ struct error *room_find(const struct elf_file *elf, const struct headers *header
 	if (sizeof(Elf64_Ehdr) + size > PAGE)
 		return error_new("it would have more program headers than Linux loads");
 	TRY(list_blocks(elf, headers, room));
-	/* Core dumps, and the kernel's reader of build IDs, see only the notes in the first page.
-	 */
+	/* Core dumps, and the kernel's reader of build IDs, see only notes in the first page. */
 	if (grow_in_place(load, end, true, room, &obstacle) ||
 	    grow_in_front(headers, load, size, room) ||
 	    grow_in_place(load, end, false, room, &obstacle))

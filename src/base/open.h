@@ -36,8 +36,10 @@ MUST_CHECK struct error *open_for_author(struct author author, int root_fd, cons
 /* Whether the kernel makes the file up. Reading one can block, or take away what it read. */
 bool open_is_kernel_interface(int fd);
 
-/* The first half of open_regular(): an O_PATH descriptor of a regular file, whose identity fstat()
- * can tell. */
+/*
+ * The first half of open_regular(): an O_PATH descriptor of a regular file, whose identity fstat()
+ * can tell.
+ */
 MUST_CHECK struct error *open_path(int root_fd, const char *path, int *path_fd);
 /* The second half: opens that very file, wherever its path now leads. Leaves `path_fd` open. */
 MUST_CHECK struct error *open_reopen(int path_fd, int *fd);

@@ -68,8 +68,7 @@ static inline void reader_seek(struct reader *reader, uint64_t offset)
 		reader->offset = offset;
 }
 
-/* A reader of the next `size` bytes, which `reader` steps over. If they are not there, both fail.
- */
+/* A reader of the next `size` bytes, which `reader` steps over. If they are missing, both fail. */
 static inline struct reader reader_slice(struct reader *reader, uint64_t size)
 {
 	struct reader slice = *reader;

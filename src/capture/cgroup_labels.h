@@ -16,9 +16,9 @@ struct cgroup_labels {
 	struct cgroup_mount mount;
 	struct label_cache by_id, by_process;
 	struct event_group births; /* perf's records of new cgroups. */
-	uint64_t membership_life;  /* Nothing tells of a process that moves, so /proc is read again.
-				    */
-	bool trusts_parents;	   /* A process that is younger than that is where its parent is. */
+	/* Nothing tells of a process that moves, so /proc is read again. */
+	uint64_t membership_life;
+	bool trusts_parents; /* A process that is younger than that is where its parent is. */
 	bool has_v1, has_v1_perf_event;
 };
 

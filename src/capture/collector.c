@@ -107,8 +107,7 @@ static struct error *add_user_frames(struct collector *collector, const struct p
 		TRY(locations_add_user(&collector->locations, view->process, &place, address, &id));
 		if (!place.image && place.mapping && mapping_is_anonymous_code(place.mapping))
 			TRY(jit_names_claim(&collector->jit, view, address, &id));
-		/* Wrong unwind data and made-up stacks both lead to addresses that no call pushed.
-		 */
+		/* Wrong unwind data and made-up stacks both give addresses that no call pushed. */
 		if (place.image && !(walk->frames[i] & FRAME_EXACT) &&
 		    !(is_last && walk->outcome == OUTCOME_WHOLE) &&
 		    !locations_ends_call(&collector->locations, place.image, id)) {

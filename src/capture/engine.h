@@ -23,8 +23,7 @@ struct engine {
 
 struct engine_methods {
 	enum engine_kind kind;
-	/* Adds a thread of a target process, or a target thread. The code is ESRCH if it is gone.
-	 */
+	/* Adds a target thread, or one of a target process. The code is ESRCH if it is gone. */
 	struct error *(*follow)(struct engine *engine, pid_t pid, pid_t tid);
 	struct error *(*start)(struct engine *engine);
 	void (*stop)(struct engine *engine);

@@ -37,8 +37,7 @@ void jit_source_inherit(struct jit_source *child, struct jit_source *parent, uin
 /* Finds out who the process is. If it is a fork that still shares its parent's code, gives that. */
 pid_t jit_source_identify(struct jit_source *source, const struct process_view *view);
 
-/* Reads what has been written up to `view->time`, by the process and by those it was forked from.
- */
+/* Reads what was written up to `view->time`, by the process and by those it was forked from. */
 void jit_source_update(struct jit_source *source, const struct process_view *view, bool is_end);
 
 /*

@@ -13,8 +13,7 @@ struct debug_search {
 	void *context;
 };
 
-/* The debug file that the build id or .gnu_debuglink of `elf` names, or NULL. So may `search` be.
- */
+/* The debug file named by `elf`'s build id or .gnu_debuglink, or NULL. `search` may be NULL. */
 struct elf_file *debug_file_find(const struct elf_file *elf, const struct debug_search *search);
 /* The same, with a warning for a file that is in the right place but cannot be used. */
 struct elf_file *debug_file_find_and_warn(const struct elf_file *elf,

@@ -1,5 +1,7 @@
-/* Looking up one dynamic symbol by its hash, as the dynamic linker does. It takes a few small
- * reads. */
+/*
+ * Looking up one dynamic symbol by its hash, as the dynamic linker does. It takes a few small
+ * reads.
+ */
 #pragma once
 
 #include "elf/file.h"

@@ -25,8 +25,8 @@ struct elf_tree {
 	/* Takes the error of a visit, or of what could not be read. The walk then goes on. */
 	void (*fail)(void *context, const char *path, struct error *error);
 	void *context;
-	bool visits_every_name; /* Otherwise a file with hard links is visited by its first alone.
-				 */
+	/* Otherwise a file with hard links is visited by its first alone. */
+	bool visits_every_name;
 	struct intern seen;
 };
 

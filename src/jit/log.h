@@ -16,8 +16,8 @@ struct jit_line {
 
 struct jit_code {
 	uint64_t start;
-	uint64_t time; /* On our monotonic clock. In a log that is not timed, the latest it can be.
-			*/
+	/* On our monotonic clock. In a log that is not timed, the latest it can be. */
+	uint64_t time;
 	uint64_t copy; /* Where the file has the code's bytes, or 0. */
 	uint32_t size;
 	uint32_t name; /* A string; 0 where code has moved away. */

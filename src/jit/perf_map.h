@@ -1,5 +1,4 @@
-/* perf-PID.map: for each piece of code, a line "START SIZE NAME" with the numbers in hexadecimal.
- */
+/* perf-PID.map: for each piece of code, a line "START SIZE NAME" with hexadecimal numbers. */
 #pragma once
 
 #include "jit/log.h"

@@ -13,8 +13,8 @@ struct mapped_file {
 	struct file_version version;
 	bool is_not_elf; /* Some JITs keep their code in a memfd. */
 	bool is_damaged;
-	bool is_too_new; /* It changed after the last sample that led to it. A later one may not
-			    mind. */
+	/* It changed after the last sample that led to it. A later one may not mind. */
+	bool is_too_new;
 	char path[];
 };
 

@@ -13,8 +13,8 @@ struct launch {
 	int gate; /* A socket: one byte lets the child go, and a failed exec sends errno back. */
 	bool at_gate; /* `gate` is open. */
 	bool ended;
-	int status; /* Once ended, as a shell gives it: 128 + a signal, 127 not found, 126 refused.
-		     */
+	/* Once ended, as a shell gives it: 128 + a signal, 127 not found, 126 refused. */
+	int status;
 };
 
 /*

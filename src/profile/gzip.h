@@ -29,8 +29,7 @@ struct gzip_content {
 	VECTOR(uint8_t) bytes;
 };
 
-/* Reads all of `stream` into the empty `content`, inflating gzip. Over `limit` bytes is an error.
- */
+/* Reads all of `stream` into the empty `content`, inflating gzip. It fails past `limit` bytes. */
 MUST_CHECK struct error *gzip_content_read(struct gzip_content *content, FILE *stream,
 					   size_t limit);
 void gzip_content_deinit(struct gzip_content *content);

@@ -21,7 +21,6 @@ MUST_CHECK struct error *rows_add_go(const struct elf_file *elf, const struct wa
 /* Fills the gaps in the finished `rows` from the machine code, which takes far longer. */
 MUST_CHECK struct error *rows_add_derived(const struct elf_file *elf, struct row_set *rows);
 
-/* Replaces `functions` with those that the rows from machine code, among finished `rows`, make up.
- */
+/* Replaces `functions` with those that the derived ones among the finished `rows` make up. */
 MUST_CHECK struct error *rows_derived_functions(const struct row_set *rows,
 						struct function_ranges *functions);

@@ -44,8 +44,7 @@ void runtimes_forget_image(struct image *image);
 /* NULL unless that runtime is ready in the process. */
 struct attached_runtime *runtimes_find(const struct process *process, unsigned id);
 
-/* The runtime's name_frame(). It also fails while the process has had more than its share of time.
- */
+/* The runtime's name_frame(). It also fails while the process is over its share of time. */
 bool runtimes_name_frame(const struct process_view *view, unsigned id, const uint64_t *words,
 			 size_t count, struct managed_names *names);
 

@@ -58,9 +58,9 @@ struct managed_name {
 
 /* The strings need last only until the runtime is next called. */
 struct managed_names {
-	struct managed_name
-		frames[MAX_INLINED]; /* Innermost first; all but the last are inlined. */
-	size_t count;		     /* With none, the frame is left out, as suits an adapter. */
+	/* Innermost first; all but the last are inlined. */
+	struct managed_name frames[MAX_INLINED];
+	size_t count; /* With none, the frame is left out, as suits an adapter. */
 	/* They are real calls of the language, which should not be shown as inlined. */
 	bool are_separate;
 	bool is_volatile; /* The same words may mean something else next time. */
@@ -87,8 +87,7 @@ struct runtime {
 				struct runtime_instance *instance);
 	void (*detach)(void *state);
 
-	/* Takes what the step sent with env_send_note(), before that sample is named. May be NULL.
-	 */
+	/* Takes the step's env_send_note() data before that sample is named. May be NULL. */
 	struct error *(*take_note)(void *state, struct bytes note);
 
 	/*

@@ -52,8 +52,7 @@ uint64_t namer_size(const struct elf_file *elf, const struct debug_search *searc
 /* Does the slow part of a later lookup. Returns about how many bytes the namer has grown by. */
 uint64_t namer_prepare(struct namer *namer, uint64_t address);
 
-/* Groups code that has no symbol and no FDE. `functions` must outlive the namer, which is a file's.
- */
+/* Groups code with no symbol and no FDE. `functions` must outlive the namer, which is a file's. */
 void namer_set_derived_functions(struct namer *namer, const struct function_ranges *functions);
 
 /* `address` lies inside an instruction: for a return address, pass one less. */

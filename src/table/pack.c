@@ -68,8 +68,7 @@ uint64_t rule_pack(const struct rule *rule)
 		return source | packed_of_kind(PACKED_UNKNOWN);
 	if (!has_plain_cfa(rule) || !pack_slots(rule, &slots))
 		return general;
-	/* Hand-written callers can base their CFA on a register that the ABI lets a call clobber.
-	 */
+	/* Hand-written callers can base their CFA on a register that a call may clobber. */
 	for (unsigned number = 0; number < NATIVE_REGISTERS; number++)
 		if (!(NATIVE_CALLEE_SAVED >> number & 1) &&
 		    rule->registers[number].kind != VALUE_SAME)

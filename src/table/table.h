@@ -13,9 +13,9 @@ struct table_span {
 };
 
 struct table {
-	uint32_t *
-		words; /* From mmap, so that a kernel map of the same bytes can take their place. */
-	size_t size;   /* In bytes, and whole pages. */
+	/* From mmap, so that a kernel map of the same bytes can take their place. */
+	uint32_t *words;
+	size_t size; /* In bytes, and whole pages. */
 	size_t row_count;
 	VECTOR(struct table_span) spans;
 	struct intern expressions; /* As in the rows. */

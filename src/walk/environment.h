@@ -56,8 +56,10 @@ static ALWAYS_INLINE int env_step_runtime(struct walk *walk, uint64_t rule);
 static ALWAYS_INLINE bool env_read_heap(struct walk *walk, uint64_t address, void *into,
 					uint64_t size);
 
-/* The same for bytes that stay as they are while a frame uses them. A deferred walk reads them
- * live. */
+/*
+ * The same for bytes that stay as they are while a frame uses them. A deferred walk reads them
+ * live.
+ */
 static ALWAYS_INLINE bool env_read_metadata(struct walk *walk, uint64_t address, void *into,
 					    uint64_t size);
 

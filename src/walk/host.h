@@ -21,8 +21,10 @@ struct walk_target {
 	/* Gives how many of the bytes there were. */
 	size_t (*read)(void *context, uint64_t address, void *into, size_t size);
 	void *context;
-	/* Rules are cached for as long as this stays the same. Use a hash, never 0: frames are
-	 * xored in. */
+	/*
+	 * Rules are cached for as long as this stays the same. Use a hash, never 0: frames are
+	 * xored in.
+	 */
 	uint64_t salt;
 	bool lacks_red_zone;
 	bool is_strict; /* Follows rules as written, even those that compilers leave stale. */

@@ -17,8 +17,7 @@ struct reach_cache {
 	} known[1024];
 };
 
-/* Follows jumps, and so tail calls and PLTs, and steps over calls. `address` is any byte of code.
- */
+/* Follows jumps (tail calls and PLTs too) and steps over calls. `address` is any byte of code. */
 enum reach reach_from(struct reach_cache *cache, const struct walk_target *target, uint64_t entry,
 		      uint64_t address);
 

@@ -60,8 +60,10 @@ static ALWAYS_INLINE void window_move_to(struct walk *walk, uint64_t address)
 	walk->window_end = start + env_read(walk, start, walk->window, size % WALK_WINDOW + 1);
 }
 
-/* Like walk_peek(), for a word that the next frames will follow: brings in the rest of its page
- * too. */
+/*
+ * Like walk_peek(), for a word that the next frames will follow: brings in the rest of its page
+ * too.
+ */
 static ALWAYS_INLINE int walk_read(struct walk *walk, uint64_t address)
 {
 	if (!window_holds(walk, address)) {

@@ -131,9 +131,9 @@ struct walk {
 
 	uint8_t window[WALK_WINDOW + 8]
 		__attribute__((aligned(WALK_LINE))); /* From `window_start`. */
-	uint64_t
-		preface[WALK_PREFACE_WORDS]; /* The environment's, such as a header to send with: */
-	uint64_t frames[WALK_MAX_FRAMES];    /* Innermost first. */
+	/* The environment's, such as a header to send with the frames. */
+	uint64_t preface[WALK_PREFACE_WORDS];
+	uint64_t frames[WALK_MAX_FRAMES]; /* Innermost first. */
 	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
 	uint64_t trail[WALK_MAX_FRAMES];
 	/* In pairs, the newer first. The host's malloc() would not align them. */

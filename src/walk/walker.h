@@ -71,8 +71,7 @@ WALK_FUNCTION uint64_t walk_learn_rule(struct walk *walk)
 	rule = pair[1].rule;
 	if (pair[1].tag != (frame ^ walk->salt)) {
 		rule = walk_search(walk, frame_address(frame));
-		/* A frame that is waiting for a call has been set up, so the fast path can take it.
-		 */
+		/* A frame that waits for a call has been set up, so the fast path can take it. */
 		if (UNLIKELY(rule == packed_of_kind(PACKED_ANONYMOUS)) && !walk_is_exact(walk))
 			rule = walk_follows_call(walk, frame + 1) > 0
 				       ? RULE_WITH_FRAME

@@ -39,8 +39,7 @@ extern const struct fake_runtime {
 	enum runtime_id id;
 	unsigned variants; /* Releases, say. */
 	void (*build)(unsigned variant);
-	/* So many more variants are built to strain a limit. They are slow, so each runs only once.
-	 */
+	/* So many more variants are built to strain a limit. They are slow, so each runs once. */
 	unsigned hostile;
 } fake_runtime;
 

@@ -220,8 +220,7 @@ static void compare_with_libdw(const char *path)
 			require(function < functions.ranges.count);
 			assert_int_equal(row->start, functions.ranges.items[function++].start);
 		}
-		/* Functions are aligned, so one that we had missed would start on such an address.
-		 */
+		/* Functions are aligned, so one that we missed would start on such an address. */
 		for (uint64_t pc = row_end(row);
 		     row + 1 < rows.rows.items + rows.rows.count && pc < row[1].start;
 		     pc = align_up(pc + 1, 16))

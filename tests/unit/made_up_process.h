@@ -1,5 +1,4 @@
-/* A process for a runtime's step to walk. It has one page of each kind, and nothing between them.
- */
+/* A process for a runtime's step to walk. It has one page of each kind, and nothing between. */
 #pragma once
 
 #include "system_files.h"

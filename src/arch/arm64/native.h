@@ -78,8 +78,7 @@ static ALWAYS_INLINE uint64_t native_without_popped(uint64_t rule, uint64_t fram
 }
 
 #ifndef __bpf__
-/* The bits of a return address that are no signature. xpaclri does nothing on a CPU that has none.
- */
+/* The bits of a return address that are no signature. xpaclri does nothing on a CPU with none. */
 static inline uint64_t native_address_mask(void)
 {
 	register uint64_t link __asm__("x30") = (UINT64_C(1) << 55) - 1;
@@ -281,8 +280,7 @@ static ALWAYS_INLINE bool native_call_may_reach(uint64_t before, uint64_t link, 
 {
 	uint64_t target = native_direct_callee(before, link);
 
-	/* A call through a PLT, or a tail call, can lead anywhere, but seldom so near its caller.
-	 */
+	/* A tail call, or one by a PLT, can lead anywhere, but seldom so near its caller. */
 	return !target || pc - link + 256 > 1024 || pc - target < pc - link;
 }
 

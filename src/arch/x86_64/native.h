@@ -141,8 +141,7 @@ static ALWAYS_INLINE bool native_is_in_sigreturn(const struct native_frame *fram
 	return frame->orig_rax == 15;
 }
 
-/* `syscall` leaves the PC in rcx, and the kernel -ENOSYS in rax. Both go before the stack pointer.
- */
+/* `syscall` leaves the PC in rcx, and the kernel -ENOSYS in rax. Both precede the stack pointer. */
 static ALWAYS_INLINE bool native_is_as_called(const struct native_frame *frame)
 {
 	return frame->rcx == frame->pc && frame->rax == (uint64_t)-38;

@@ -24,8 +24,8 @@ struct sampler_config {
 	uint32_t kernel_stack_limit, cpus;
 	uint64_t vmap_lock; /* Its address, on kernels where a user read can deadlock on it. */
 	uint64_t with_branches;
-	uint64_t waking_age; /* A younger process's deferred samples wait for the reader's next
-				round. */
+	/* A younger process's deferred samples wait for the reader's next round. */
+	uint64_t waking_age;
 	uint8_t unchosen_cpus[MOST_CHOSEN_CPUS / 8]; /* A bit for each that -C leaves out. */
 };
 

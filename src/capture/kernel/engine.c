@@ -29,8 +29,7 @@ struct kernel_engine {
 	struct kernel_spaces spaces;
 	struct kernel_walkers walkers;
 	struct introducer introducer;
-	/* Like those of the CPUs, they belong to the sideband, which gets their throttle records.
-	 */
+	/* Like the CPUs', they belong to the sideband, which gets their throttle records. */
 	VECTOR(int) task_events;
 	struct pace pace;
 	struct branch_events branches;

@@ -16,6 +16,5 @@
 /* `release` and `version` are as from uname(). Debian names the upstream release in the second. */
 bool usercopy_may_deadlock(const char *release, const char *version);
 
-/* Sets `*lock` to the address of the lock that the programs must check, or 0 if there is no need.
- */
+/* Sets `*lock` to the address of the lock that the programs must check, or 0 if they need not. */
 MUST_CHECK struct error *usercopy_find_lock(const char *kallsyms_path, uint64_t *lock);

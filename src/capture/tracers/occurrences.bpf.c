@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Takes stacks on a tracepoint or a perf event. Each stack's value is the occurrences it stands
- * for. */
+/*
+ * Takes stacks on a tracepoint or a perf event. Each stack's value is the occurrences it stands
+ * for.
+ */
 #include "capture/bpf/tracer.h"
 #include "capture/tracers/occurrences_shared.h"
 

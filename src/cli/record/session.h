@@ -25,8 +25,8 @@ struct session {
 	void *attend_context;
 	uint64_t attend_due; /* If not zero, a round of work comes at this time. */
 	bool is_continuous;  /* As in the recorder's options. */
-	const char
-		*written[2]; /* Files or directories that it writes, besides those of `options`. */
+	/* Files or directories that it writes, besides those of `options`. */
+	const char *written[2];
 
 	uint64_t start_due;	   /* When --delay is over. */
 	uint64_t started, stopped; /* When sampling did; zero until then. */

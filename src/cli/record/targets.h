@@ -12,8 +12,8 @@ struct target {
 struct targets {
 	VECTOR(struct target) living;
 	bool are_threads;
-	int pidfd; /* Of the last. It is -1 for threads and on old kernels: then ask now and then.
-		    */
+	/* Of the last. It is -1 for threads and on old kernels: then ask now and then. */
+	int pidfd;
 };
 
 #define NO_TARGETS ((struct targets){ .pidfd = -1 })

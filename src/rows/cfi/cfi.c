@@ -6,8 +6,7 @@
 #include "rows/cfi/scan.h"
 
 enum {
-	/* Compilers' output has more, so the rows are seldom moved; untouched room costs nothing.
-	 */
+	/* Compilers' output has more, so rows are seldom moved; untouched room costs nothing. */
 	LEAST_BYTES_A_ROW = 5
 };
 

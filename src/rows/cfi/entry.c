@@ -84,8 +84,7 @@ static const char *parse_augmentation(const struct cfi_section *section, const c
 		case 'G': /* The frame's memory is tagged. */
 			break;
 		default:
-			/* Its data has an unknown size, which hides that of the letters after it.
-			 */
+			/* Its data's size is unknown, and hides that of the letters after it. */
 			if (strpbrk(letters, "RSB"))
 				return "CIE has an unknown augmentation";
 			return NULL;

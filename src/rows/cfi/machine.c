@@ -22,8 +22,7 @@ enum {
 struct state {
 	struct rule rule;
 	uint64_t registers_hash; /* Kept up as they change, so that a row need not hash them all. */
-	/* These outlast a CFA expression: DW_CFA_def_cfa_register after one takes the old offset.
-	 */
+	/* These outlast a CFA expression: DW_CFA_def_cfa_register then takes the old offset. */
 	uint64_t cfa_register;
 	int64_t cfa_offset;
 	bool cfa_is_expression;

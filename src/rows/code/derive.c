@@ -136,8 +136,7 @@ static struct error *trace_orphan(struct derivation *derivation, uint64_t addres
 
 	if (!derivation_look_ahead(derivation, address, &rule))
 		return NULL;
-	/* With no frame yet nothing is saved, even if the look ahead has lost track of a register.
-	 */
+	/* With no frame yet nothing is saved, even if the look ahead lost track of a register. */
 	if (rule.ra.kind == VALUE_SAME && !memcmp(&rule.cfa, &entry.cfa, sizeof rule.cfa))
 		memset(rule.registers, 0, sizeof rule.registers);
 	if (!frame_of_rule(&frame, text->elf->arch, &rule))

@@ -41,8 +41,10 @@ struct findings {
 	struct value_rule ra;
 };
 
-/* The function begins by making a context, in its frame, from its return address, which stays
- * there. */
+/*
+ * The function begins by making a context, in its frame, from its return address, which stays
+ * there.
+ */
 static struct value_rule copy_of_ra(const struct frame *frame, const struct arch *arch)
 {
 	struct symbol context = symbol_plus(frame->registers[RDI], CONTEXT_RA - 8);

@@ -37,8 +37,8 @@ struct frame_slot {
 struct frame {
 	struct symbol registers[SCRATCH_REGISTER + 1];
 	struct frame_slot slots[FRAME_SLOTS]; /* Only of values that a rule might want. */
-	int32_t probed; /* Just after a call that may be a stack probe: the size that it was given.
-			 */
+	/* Just after a call that may be a stack probe: the size that it was given. */
+	int32_t probed;
 	int32_t case_origin;
 	uint16_t limit;	     /* The constant last compared with, */
 	uint16_t case_count; /* and once a branch has left what is above it, one more. Or 0. */

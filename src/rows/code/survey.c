@@ -64,8 +64,8 @@ static struct error *read_symbols(struct survey *survey)
 
 /* On arm64 an address is named in two steps: adrp, and then an addition or a load. */
 struct pages {
-	uint64_t in[SCRATCH_REGISTER +
-		    1]; /* By register: a page, or the slot that it was loaded from. */
+	/* By register: a page, or the slot that it was loaded from. */
+	uint64_t in[SCRATCH_REGISTER + 1];
 	uint64_t is_page, is_slot;
 };
 

@@ -82,8 +82,7 @@ struct error *go_add_arm64_rows(const struct go_frame *frame, struct row_set *ro
 			TRY(add_row(frame, start, start + 4, height, 1, rows));
 			start += 4;
 		}
-		/* Older releases pop a large frame in two steps, and the table has only the last.
-		 */
+		/* Older releases pop a large frame in two steps; the table has only the last. */
 		if (height > 0 && end >= start + 8 && popped_by(instruction_at(frame, end - 4)))
 			popped = popped_by(instruction_at(frame, end - 8));
 		TRY(add_row(frame, start, popped ? end - 4 : end, height, 2, rows));

@@ -44,8 +44,7 @@ static struct error *add_function(const struct go_table *table, const struct go_
 		return go_add_arm64_rows(&frame, rows);
 	if (size) {
 		struct rule rule = code_signal_rule(&arch_x86_64);
-		/* A handler's return address is looked up one byte earlier, unless that is `ret`.
-		 */
+		/* A handler's return address is looked up a byte before, unless that is `ret`. */
 		bool starts_early = offset && text.data[offset - 1] != 0xc3;
 
 		rule.source = SOURCE_CFI;

@@ -148,8 +148,7 @@ static struct error *find_table(const struct elf_file *elf, struct go_module *mo
 			       ? NULL
 			       : error_new("Go's PC table is damaged, or older than Go 1.18");
 	}
-	/* An external linker merges the table into other data. A plugin has no build information.
-	 */
+	/* An external linker merges the table into other data. A plugin has no build info. */
 	section = elf_find_section(elf, ".go.buildinfo");
 	if (!section)
 		section = elf_find_section(elf, ".noptrdata");

@@ -1,5 +1,4 @@
-/* The methods that are running at a PC of a compiled method, from the VM's own debug information.
- */
+/* The methods that run at a PC of a compiled method, from the VM's own debug information. */
 #pragma once
 
 #include "runtime/hotspot/methods.h"

@@ -9,8 +9,10 @@ struct vm_symbols;
 MUST_CHECK struct error *vm_symbols_find(const struct elf_file *elf, struct vm_symbols **symbols);
 
 struct vm_structs {
-	/* "Type::field" for an offset or a static's address, "Type" for a size, or a constant's
-	 * name. */
+	/*
+	 * "Type::field" for an offset or a static's address, "Type" for a size, or a constant's
+	 * name.
+	 */
 	struct intern names;
 	VECTOR(uint64_t) values;
 	const char *lacking; /* The first that vm_need() did not find. */

@@ -15,8 +15,7 @@ struct lua_prototype {
 	uint8_t *bytes;	      /* All `header.size` of them, and a NUL. */
 	const char *chunk;    /* Without its mark of kind. */
 	const char **strings; /* By constant; NULL for other objects. */
-	/* The function whose text holds this one's, if it has been read, and its constant for it.
-	 */
+	/* The function whose text holds this one's, once it is read, and its constant for it. */
 	const struct lua_prototype *parent;
 	uint32_t constant;
 };

@@ -157,8 +157,7 @@ static void scan_exits(struct scan *scan)
 	begin(scan, find(scan, "5b c3") + 1, LUAJIT_LEAF, 8);
 }
 
-/* vm_ffi_callback, cont_ffi_callback, and vm_ffi_call, whose FDE ignores its first and last steps.
- */
+/* vm_ffi_callback, cont_ffi_callback, and vm_ffi_call, whose FDE skips its first and last steps. */
 static void scan_ffi(struct scan *scan)
 {
 	struct luajit_layout *layout = scan->layout;

@@ -11,8 +11,7 @@ struct v8_position {
 
 struct v8_position v8_unpack_position(uint64_t packed);
 
-/* The last entry at or before `offset` in a table of source positions. False if it is unreadable.
- */
+/* The last entry at or before `offset` in a table of source positions. False if unreadable. */
 bool v8_find_position(struct v8_heap *heap, uint64_t table, int64_t offset,
 		      struct v8_position *position);
 

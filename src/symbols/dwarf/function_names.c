@@ -85,8 +85,7 @@ static bool step_towards(Dwarf_Die *die, const Dwarf_Die *target)
 	return true;
 }
 
-/* GCC gives no mangled name to what has internal linkage, such as a lambda and all that takes it.
- */
+/* GCC gives no mangled name to what has internal linkage, like a lambda and all that takes it. */
 static void spell_out(struct spelling *spelling, Dwarf_Die declaration, const char *name,
 		      unsigned depth)
 {

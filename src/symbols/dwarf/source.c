@@ -22,8 +22,7 @@ struct source_index {
 	bool has_warned;
 	struct dwarf_copy copy, shared; /* The second is what dwz moved out of the first. */
 	VECTOR(struct unit) units;
-	/* Numbered down from UINT32_MAX: of several copies of a function, linkers keep the first.
-	 */
+	/* Numbered down from UINT32_MAX: of a function's copies, linkers keep the first. */
 	struct spans spans;
 	struct function_names names;
 	struct intern paths;

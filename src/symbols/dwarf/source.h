@@ -21,8 +21,10 @@ MUST_CHECK struct error *source_index_create(const struct elf_file *elf,
 void source_index_destroy(struct source_index *index);
 DEFINE_AUTO_PTR(source_index)
 
-/* Reads the unit that holds `address`, if that is still to do. Returns about how many bytes it
- * took. */
+/*
+ * Reads the unit that holds `address`, if that is still to do. Returns about how many bytes it
+ * took.
+ */
 uint64_t source_index_prepare(struct source_index *index, uint64_t address);
 
 /*

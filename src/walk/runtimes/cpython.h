@@ -35,9 +35,9 @@ _Static_assert(sizeof(struct cpython_note) <= RUNTIME_NOTE_BYTES, "must fit");
 /* Where the walk stands in the thread's chains. */
 struct cpython_cursor {
 	uint64_t frame;
-	uint64_t mark;	     /* Of the call that runs `frame`, or 0 if that is not known yet. */
-	uint64_t mark_depth; /* If not 0, the chain is lost: the next mark is so far below its CFA.
-			      */
+	uint64_t mark; /* Of the call that runs `frame`, or 0 if that is not known yet. */
+	/* If not 0, the chain is lost: the next mark is so far below its CFA. */
+	uint64_t mark_depth;
 	uint64_t searches;
 	uint64_t has_begun, has_failed;
 };
@@ -253,8 +253,7 @@ static ALWAYS_INLINE int cpython_push(struct walk *walk)
 	if (!cpython_copy(walk, code, walk->note, CPYTHON_CODE_BYTES) ||
 	    walk_field(walk, layout->object_size - 8U, 8) != layout->code_type)
 		return walk_push_missing(walk, RUNTIME_cpython);
-	/* Without the lock, each thread runs a copy of its own. 3.10 counts instructions instead.
-	 */
+	/* Without the lock, each thread runs its own copy. 3.10 counts instructions instead. */
 	first = copy ? cpython_word(walk,
 				    cpython_word(walk, code + layout->code_copies) + 8 + 8 * copy)
 		     : code + layout->code_instructions;

@@ -44,8 +44,7 @@ struct cpython_note {
 struct cpython_traits {
 	uint64_t name, file, lines; /* Their addresses, which are reused just as its own is. */
 	uint64_t name_hash, first_line;
-	/* From 3.12, `co_version`. Before that, its size or stack size, and its file's last bytes.
-	 */
+	/* From 3.12, `co_version`. Earlier, its size or stack size, and its file's last bytes. */
 	uint64_t serial, file_ending;
 };
 

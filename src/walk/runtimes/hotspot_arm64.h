@@ -223,8 +223,7 @@ static long find_sender_move(uint32_t index, struct walk **context)
 	return PATH(walk)->result || ends_straight_code(code);
 }
 
-/* An adapter makes room for the interpreter's arguments, and has a frame while it patches a call.
- */
+/* An adapter makes room for the interpreter's arguments, and has a frame while patching a call. */
 static ALWAYS_INLINE bool try_frameless(struct walk *walk, uint64_t pc, bool is_adapter)
 {
 	(void)pc;

@@ -125,8 +125,7 @@ static ALWAYS_INLINE uint64_t *remembered_blob(struct walk *walk, uint64_t pc)
 	return &walk->runtime_cache[index & (RUNTIME_CACHE_WORDS - 2)];
 }
 
-/* Loads the blob that holds `pc`. The header is always read afresh, since code is freed and reused.
- */
+/* Loads the blob that holds `pc`. Its header is always read afresh: code is freed and reused. */
 static ALWAYS_INLINE bool find_blob(struct walk *walk, uint64_t pc)
 {
 	const uint64_t *remembered = remembered_blob(walk, pc);

@@ -17,8 +17,7 @@ static ALWAYS_INLINE bool resumes_unwinding(const uint8_t *code)
 	return (uint32_t)load_word(code) == 0xe3ff585a; /* pop %rdx; pop %rax; jmp *%rbx */
 }
 
-/* The interpreter has pushed the exception and the return address, and asks the VM for a handler.
- */
+/* The interpreter has pushed the exception and return address, and asks the VM for a handler. */
 WALK_FUNCTION int hotspot_try_unwinding_interpreter(struct walk *walk, uint64_t pc)
 {
 	struct hotspot_work *work;

@@ -29,8 +29,8 @@ struct hotspot_layout {
 	uint16_t has_addresses;
 	/* From a Method to its name. */
 	uint16_t method_body, body_pool, body_name, pool_holder, class_name;
-	uint16_t barriers_push; /* The collector's barriers move the stack pointer inside a method.
-				 */
+	/* The collector's barriers move the stack pointer inside a method. */
+	uint16_t barriers_push;
 };
 
 /*

@@ -195,8 +195,7 @@ static ALWAYS_INLINE int leave_compiled(struct walk *walk, uint64_t pc, uint64_t
 	return hotspot_leave(walk, try_frame(walk, sp + frame_size, true));
 }
 
-/* An interrupted stub may have no frame, part of one, or all. The call that led to it tells which.
- */
+/* An interrupted stub may have no frame, part of one, or all. The call to it tells which. */
 WALK_FUNCTION int hotspot_try_interrupted_stub(struct walk *walk, uint64_t frame_size)
 {
 	uint64_t sp, fp;

@@ -116,8 +116,7 @@ static ALWAYS_INLINE bool luajit_try_interrupted(struct walk *walk, int kind)
 				  LUAJIT_LINK_ONLY);
 	if (luajit_try_registers(walk, base, pc))
 		return true;
-	/* A return has its link in the PC. One to Lua is checked by the function that it leads to.
-	 */
+	/* A return has its link in the PC. One to Lua is checked by the function it leads to. */
 	return (pc % 4 == LUAJIT_LINK_LUA || luajit_word(walk, base - 8) == pc) &&
 	       luajit_try(walk, base, pc, LUAJIT_LINK_ONLY);
 }

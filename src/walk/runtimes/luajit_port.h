@@ -51,8 +51,7 @@ static ALWAYS_INLINE uint64_t luajit_stack_pointer(struct walk *walk);
 /* Gives the kind of span that anonymous code is like, with its bytes above. */
 static ALWAYS_INLINE int luajit_span_of_anonymous(struct walk *walk);
 
-/* Puts in hand the C frame above the stack of a trace: the one just read, or one that is exiting.
- */
+/* Puts in hand the C frame above a trace's stack: the one just read, or one that is exiting. */
 static ALWAYS_INLINE bool luajit_find_c_frame(struct walk *walk, bool is_in_trace);
 
 /* Each is luajit_try(), with the base and PC from wherever they are in such a span. */

@@ -113,8 +113,7 @@ WALK_FUNCTION int v8_push_compiled(struct walk *walk, uint64_t pc, int is_identi
 	return walk_push_managed(walk, RUNTIME_v8, work->words, V8_FRAME_WORDS);
 }
 
-/* The same for one that has no PC of its own. Only an interpreted frame has a number in that slot.
- */
+/* The same for one with no PC of its own. Only an interpreted frame has a number in that slot. */
 WALK_FUNCTION int v8_push_interpreted(struct walk *walk, uint64_t sp, uint64_t fp)
 {
 	uint64_t bytecode = 0, offset = 0;
