@@ -95,8 +95,8 @@ static void keep_warning(void *context, const char *message)
 static struct error *replace(struct job *job, const struct sframe_options *options)
 {
 	const struct warnings warnings = { keep_warning, job };
-	AUTO(conversion)
-	conversion = { job->elf, *options, .is_in_place = true, .warnings = &warnings };
+	AUTO(conversion) conversion = { job->elf, *options, .is_in_place = true,
+					.warnings = &warnings };
 	struct replacement *replacement = &job->replacement;
 	struct error *error = conversion_prepare(&conversion);
 

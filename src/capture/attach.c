@@ -197,8 +197,8 @@ static struct error *attach_to_cpus(struct attaching *attaching)
 
 struct error *attach_to_target(struct engine *engine)
 {
-	AUTO(attaching)
-	attaching = { engine, engine->setting.options, .intake = engine->setting.intake };
+	AUTO(attaching) attaching = { engine, engine->setting.options,
+				      .intake = engine->setting.intake };
 
 	switch (attaching.options->target) {
 	case TARGET_COMMAND:

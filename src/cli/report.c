@@ -315,8 +315,8 @@ static struct error *report(struct report_options *options)
 
 int report_main(int argc, char **argv)
 {
-	AUTO(report_options)
-	options = { .view.min_percent = DEFAULT_MIN_PERCENT, .period = ALL_TIME };
+	AUTO(report_options) options = { .view.min_percent = DEFAULT_MIN_PERCENT,
+					 .period = ALL_TIME };
 	struct error *error = parse_options(&options, argc, argv);
 
 	if (error)

@@ -94,8 +94,8 @@ static int run(const struct top_options *options)
 {
 	AUTO_FREE char *title = record_options_title(&options->record);
 	AUTO(session) session = SESSION_OF(&options->record);
-	AUTO(top)
-	top = { .options = options, .refresh_due = MIN(FIRST_REFRESH, options->interval) };
+	AUTO(top) top = { .options = options,
+			  .refresh_due = MIN(FIRST_REFRESH, options->interval) };
 	struct error *error;
 	bool has_begun;
 	int status;

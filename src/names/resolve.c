@@ -65,8 +65,8 @@ static struct error *resolve_mapping(struct profile *profile, struct debug_store
 				     const struct place *places, size_t count, bool *is_improved)
 {
 	const struct profile_mapping *mapping = profile_mapping(profile, places->mapping);
-	AUTO_PTR(elf_file)
-	debug = debug_store_find_debug(store, profile_string(profile, mapping->build_id),
+	AUTO_PTR(elf_file) debug =
+		debug_store_find_debug(store, profile_string(profile, mapping->build_id),
 				       profile_string(profile, mapping->path));
 	struct debug_search search = { -1, debug, debug_store_find_referred, store };
 	AUTO_PTR(elf_file) code = NULL;

@@ -322,8 +322,9 @@ static bool is_empty(const struct filter *filter)
 
 struct error *filter_apply(const struct filter *filter, struct profile *profile)
 {
-	AUTO(sieve)
-	sieve = { .filter = filter, .profile = profile, .time_key = timeline_key(profile) };
+	AUTO(sieve) sieve = { .filter = filter,
+			      .profile = profile,
+			      .time_key = timeline_key(profile) };
 
 	if (is_empty(filter))
 		return NULL;

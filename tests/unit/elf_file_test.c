@@ -62,8 +62,8 @@ TEST(a_32_bit_file_lists_its_parts_but_has_no_architecture)
 			  .sh_size = 4 } },
 		"\0.s",
 	};
-	AUTO_PTR(elf_file)
-	elf = open_image(&(struct elf_data){ (uint8_t *)&file, .size = sizeof file });
+	AUTO_PTR(elf_file) elf =
+		open_image(&(struct elf_data){ (uint8_t *)&file, .size = sizeof file });
 	AUTO(elf_data) data = { 0 };
 
 	assert_null(elf->arch);

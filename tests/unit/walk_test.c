@@ -441,8 +441,8 @@ static bool live_code(void *context, uint64_t address, struct walk_code *code)
 	while (file < live->files + live->count && file->bias != object->l_addr)
 		file++;
 	if (file == live->files + live->count) {
-		AUTO_PTR(elf_file)
-		elf = open_or_skip(*object->l_name ? object->l_name : "/proc/self/exe");
+		AUTO_PTR(elf_file) elf =
+			open_or_skip(*object->l_name ? object->l_name : "/proc/self/exe");
 		AUTO(row_set) rows = { 0 };
 
 		require(++live->count <= ARRAY_COUNT(live->files));

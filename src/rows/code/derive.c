@@ -219,8 +219,8 @@ struct error *code_derive_rows(const struct elf_file *elf, const struct row_set 
 {
 	AUTO(survey) survey = { 0 };
 	AUTO(row_set) traced = { .arch = elf->arch };
-	AUTO(derivation)
-	derivation = { &survey, &traced, .disputed.arch = elf->arch, .budget = LEAST_STEPS };
+	AUTO(derivation) derivation = { &survey, &traced, .disputed.arch = elf->arch,
+					.budget = LEAST_STEPS };
 
 	if (!elf->arch)
 		return error_with_code(ENOTSUP, "%s: only x86-64 and aarch64 code can be analysed",

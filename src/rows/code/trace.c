@@ -397,9 +397,8 @@ static struct error *finish(struct run *run, uint64_t address)
 struct error *trace(struct derivation *derivation, uint64_t address, const struct frame *frame,
 		    enum trace_basis basis)
 {
-	AUTO(run)
-	run = { derivation, &derivation->survey->text, derivation->survey->text.elf->arch,
-		.basis = basis };
+	AUTO(run) run = { derivation, &derivation->survey->text, derivation->survey->text.elf->arch,
+			  .basis = basis };
 
 	for (int attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
 		TRY(attempt(&run, address, frame));
