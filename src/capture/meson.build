@@ -77,6 +77,7 @@ sources += files(
   'probe.c',
   'probe_frames.c',
   'recorder.c',
+  'recorder_setup.c',
   'renew.c',
   'sideband.c',
   'sideband_watch.c',
