@@ -13,7 +13,7 @@ sources += files('alloc.c', 'alloc_heap.c', 'alloc_sites.c')
 # Uprobes and USDT.
 bpf_objects += {'uprobe_program': ['tracers/uprobe.bpf.c', []]}
 sources += files('uprobe.c', 'uprobe_files.c', 'uprobe_functions.c', 'uprobe_links.c',
-  'uprobe_names.c', 'uprobe_sites.c', 'usdt_notes.c')
+  'uprobe_names.c', 'uprobe_processes.c', 'uprobe_sites.c', 'usdt_notes.c')
 
 
 # Tracepoints and perf's events.

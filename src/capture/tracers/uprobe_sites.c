@@ -1,35 +1,19 @@
 #include "capture/tracers/uprobe_sites.h"
 
-#include <errno.h>
-
 #include "capture/command_files.h"
-#include "capture/tracers/uprobe_files.h"
+#include "capture/tracers/uprobe_processes.h"
 
 /* For what no record tells: a file is rewritten, a process joins the cgroup or ends unseen. */
 #define SWEEP_INTERVAL (100 * MILLISECOND)
-
-struct placement {
-	struct probed_file *file;
-	struct link_list links;
-};
-
-struct probed_process {
-	pid_t pid;	/* Or EVERY_PROCESS. */
-	pid_t anchor;	/* The thread by which the kernel knows which memory to probe. */
-	uint64_t since; /* It was there at this time. */
-	bool lost_anchor;
-	VECTOR(struct placement) placements;
-};
 
 struct uprobe_sites {
 	struct sideband_listener listener;
 	struct tracer *tracer;
 	struct probed_files files;
-	struct map processes;
+	struct probed_processes processes;
 	VECTOR(struct change) news; /* Each owns its text. */
-	struct link_closer closer;
 	uint64_t swept_at;
-	bool uses_multi_links, is_machine_wide, is_started, has_warned_of_main_thread;
+	bool is_machine_wide, has_warned_of_main_thread;
 };
 
 static const struct recorder_options *options_of(const struct uprobe_sites *sites)
@@ -39,93 +23,17 @@ static const struct recorder_options *options_of(const struct uprobe_sites *site
 
 static struct probed_process *find_process(const struct uprobe_sites *sites, pid_t pid)
 {
-	return map_get(&sites->processes, (uint64_t)(sites->is_machine_wide ? EVERY_PROCESS : pid));
-}
-
-static struct error *link_placement(struct uprobe_sites *sites, struct probed_process *process,
-				    struct placement *placement)
-{
-	struct error *error = probed_file_link(placement->file, process->anchor,
-					       options_of(sites)->warnings, &placement->links);
-
-	if (error && error->code == ESRCH) {
-		error_destroy(TAKE(error));
-		process->lost_anchor = true;
-	}
-	return error_prefix(error, "%s", placement->file->elf->name);
-}
-
-static void link_or_warn(struct uprobe_sites *sites, struct probed_process *process,
-			 struct placement *placement)
-{
-	struct error *error = link_placement(sites, process, placement);
-
-	warn_of(placement->file->has_warned ? NULL : options_of(sites)->warnings, error);
-	placement->file->has_warned |= error != NULL;
-}
-
-static struct error *place(struct uprobe_sites *sites, struct probed_process *process,
-			   struct probed_file *file)
-{
-	VECTOR_EACH(placement, &process->placements)
-		if (placement->file == file)
-			return NULL;
-	if (!file || probed_file_is_stale(file))
-		return NULL;
-	TRY(VECTOR_PUSH(&process->placements, (struct placement){ .file = file }));
-	if (sites->is_started)
-		link_or_warn(sites, process,
-			     &process->placements.items[process->placements.count - 1]);
-	return NULL;
-}
-
-static void unlink_process(struct uprobe_sites *sites, struct probed_process *process)
-{
-	VECTOR_EACH(placement, &process->placements)
-		link_closer_take(&sites->closer, &placement->links);
-}
-
-static void release(struct uprobe_sites *sites, struct probed_process *process)
-{
-	unlink_process(sites, process);
-	VECTOR_DEINIT(&process->placements);
-	free(process);
-}
-
-static void forget(struct uprobe_sites *sites, struct probed_process *process)
-{
-	map_remove(&sites->processes, (uint64_t)process->pid);
-	release(sites, process);
-}
-
-static void move_anchor(struct uprobe_sites *sites, struct probed_process *process, pid_t thread)
-{
-	unlink_process(sites, process);
-	/* A multi link outlives its thread, and would count each call a second time. */
-	if (sites->uses_multi_links)
-		link_closer_finish(&sites->closer);
-	process->anchor = thread;
-	process->lost_anchor = false;
-	VECTOR_EACH(placement, &process->placements)
-		if (sites->is_started && !probed_file_is_stale(placement->file))
-			link_or_warn(sites, process, placement);
+	return map_get(&sites->processes.by_pid,
+		       (uint64_t)(sites->is_machine_wide ? EVERY_PROCESS : pid));
 }
 
 static struct error *add_process(struct uprobe_sites *sites, pid_t pid,
 				 struct probed_process **result)
 {
-	AUTO_FREE struct probed_process *process = malloc(sizeof *process);
-
-	if (!process)
-		return error_no_memory();
-	*process = (struct probed_process){ pid, pid, .since = clock_now() };
-	if (pid != EVERY_PROCESS && !sites->uses_multi_links)
-		process->anchor = proc_find_live_thread(pid) ?: pid;
-	TRY(map_put(&sites->processes, (uint64_t)pid, process));
-	*result = TAKE(process);
+	TRY(probed_processes_add(&sites->processes, pid, result));
 	VECTOR_EACH(file, &sites->files.all)
 		if ((*file)->is_expected)
-			TRY(place(sites, *result, *file));
+			TRY(probed_processes_place(&sites->processes, *result, *file));
 	return NULL;
 }
 
@@ -138,9 +46,9 @@ static struct error *take_mapping(struct uprobe_sites *sites, struct probed_proc
 	if (!mapping->is_executable || !map_report_has_file(mapping) || *mapping->path != '/')
 		return NULL;
 	TRY(probed_files_locate(&sites->files, task, mapping, &file));
-	TRY(place(sites, process, file));
-	if (process->placements.count > before && sites->uses_multi_links && process->pid &&
-	    !sites->has_warned_of_main_thread && !proc_has_memory(process->pid) &&
+	TRY(probed_processes_place(&sites->processes, process, file));
+	if (process->placements.count > before && sites->processes.uses_multi_links &&
+	    process->pid && !sites->has_warned_of_main_thread && !proc_has_memory(process->pid) &&
 	    proc_has_memory(task)) {
 		sites->has_warned_of_main_thread = true;
 		warn_of(options_of(sites)->warnings,
@@ -189,13 +97,13 @@ static struct error *take_fork(struct uprobe_sites *sites, const struct change *
 	if (sites->is_machine_wide)
 		return NULL;
 	if (child && child->since < change->time)
-		forget(sites, TAKE(child));
+		probed_processes_forget(&sites->processes, TAKE(child));
 	if (!parent || !follows_children(sites))
 		return NULL;
 	if (!child)
 		TRY(add_process(sites, change->pid, &child));
 	VECTOR_EACH(placement, &parent->placements)
-		TRY(place(sites, child, placement->file));
+		TRY(probed_processes_place(&sites->processes, child, placement->file));
 	return NULL;
 }
 
@@ -257,45 +165,8 @@ static struct error *take_news(struct uprobe_sites *sites, const struct change *
 		process->lost_anchor = true;
 	/* Another thread has called exec, and taken the main thread's id. */
 	if (change->kind == CALLED_EXEC && process->lost_anchor)
-		move_anchor(sites, process, process->pid);
+		probed_processes_move_anchor(&sites->processes, process, process->pid);
 	return NULL;
-}
-
-/* Releases the processes that have ended, and keeps the probes of those that outlive a thread. */
-static struct error *check_anchors(struct uprobe_sites *sites, bool checks_all)
-{
-	AUTO_VECTOR VECTOR(struct probed_process *) ended = { 0 };
-
-	MAP_EACH(entry, &sites->processes) {
-		struct probed_process *process = entry->pointer;
-		pid_t thread;
-
-		if (process->pid == EVERY_PROCESS || !(process->lost_anchor || checks_all) ||
-		    proc_has_memory(process->anchor))
-			continue;
-		thread = proc_find_live_thread(process->pid);
-		if (!thread)
-			TRY(VECTOR_PUSH(&ended, process));
-		else if (!sites->uses_multi_links)
-			move_anchor(sites, process, thread);
-	}
-	VECTOR_EACH(process, &ended)
-		forget(sites, *process);
-	return NULL;
-}
-
-static void unlink_stale_files(struct uprobe_sites *sites)
-{
-	VECTOR_EACH(file, &sites->files.all) {
-		if (!(*file)->list.sites.count || !probed_file_is_stale(*file))
-			continue;
-		(*file)->list.sites.count = 0;
-		MAP_EACH(entry, &sites->processes)
-			VECTOR_EACH(placement,
-				    &((struct probed_process *)entry->pointer)->placements)
-				if (placement->file == *file)
-					link_closer_take(&sites->closer, &placement->links);
-	}
 }
 
 static void clear_news(struct uprobe_sites *sites)
@@ -309,11 +180,11 @@ struct error *uprobe_sites_work(struct uprobe_sites *sites)
 {
 	bool is_sweep_due = clock_now() >= sites->swept_at + SWEEP_INTERVAL;
 
-	unlink_stale_files(sites);
+	probed_processes_unlink_stale(&sites->processes, &sites->files);
 	VECTOR_EACH(change, &sites->news)
 		warn_of(options_of(sites)->warnings, take_news(sites, change));
 	clear_news(sites);
-	TRY(check_anchors(sites, is_sweep_due));
+	TRY(probed_processes_check_anchors(&sites->processes, is_sweep_due));
 	if (!is_sweep_due)
 		return NULL;
 	sites->swept_at = clock_now();
@@ -344,14 +215,16 @@ struct error *uprobe_sites_create(struct tracer *tracer, uprobe_picker pick,
 	sites->listener.hear = hear;
 	sites->tracer = sites->files.tracer = tracer;
 	sites->files.pick = pick;
+	sites->processes.warnings = tracer_options(tracer)->warnings;
 	/* A threaded cgroup has no list of processes. */
 	sites->is_machine_wide =
 		target == TARGET_SYSTEM ||
 		(target == TARGET_CGROUP && cgroup_is_threaded(tracer->engine->setting.cgroup_fd));
-	sites->uses_multi_links = uprobe_multi_links_work() && all_have_main_threads(sites);
+	sites->processes.uses_multi_links =
+		uprobe_multi_links_work() && all_have_main_threads(sites);
 	/* Only a uprobe that is a perf event takes it. */
-	tracer->needs_admin = !sites->uses_multi_links;
-	if (sites->uses_multi_links)
+	tracer->needs_admin = !sites->processes.uses_multi_links;
+	if (sites->processes.uses_multi_links)
 		uprobe_prepare_for_multi_links(tracer->object);
 	return NULL;
 }
@@ -368,7 +241,7 @@ static struct error *find_for_command(struct uprobe_sites *sites)
 		struct probed_file *file;
 
 		error_destroy(probed_files_open(&sites->files, -1, *path, &file));
-		TRY(place(sites, process, file));
+		TRY(probed_processes_place(&sites->processes, process, file));
 	}
 	return NULL;
 }
@@ -394,42 +267,20 @@ struct error *uprobe_sites_expect(struct uprobe_sites *sites, int root_fd, const
 	TRY(probed_files_open(&sites->files, root_fd, path, &file));
 	if (file)
 		file->is_expected = true;
-	MAP_EACH(entry, &sites->processes)
-		TRY(place(sites, entry->pointer, file));
+	MAP_EACH(entry, &sites->processes.by_pid)
+		TRY(probed_processes_place(&sites->processes, entry->pointer, file));
 	return NULL;
 }
 
 struct error *uprobe_sites_start(struct uprobe_sites *sites)
 {
-	struct error *first = NULL;
-	bool has_links = false;
-
-	sites->is_started = true;
-	MAP_EACH(entry, &sites->processes) {
-		struct probed_process *process = entry->pointer;
-
-		VECTOR_EACH(placement, &process->placements) {
-			struct error *error = link_placement(sites, process, placement);
-
-			has_links |= !error;
-			if (first)
-				error_destroy(error);
-			else
-				first = error;
-		}
-	}
-	if (has_links)
-		warn_of(options_of(sites)->warnings, TAKE(first));
-	return first;
+	return probed_processes_start(&sites->processes);
 }
 
 void uprobe_sites_stop(struct uprobe_sites *sites)
 {
 	sideband_stop_listening(&tracer_intake(sites->tracer)->sideband, &sites->listener);
-	sites->is_started = false;
-	MAP_EACH(entry, &sites->processes)
-		unlink_process(sites, entry->pointer);
-	link_closer_finish(&sites->closer);
+	probed_processes_stop(&sites->processes);
 }
 
 void uprobe_sites_destroy(struct uprobe_sites *sites)
@@ -437,9 +288,7 @@ void uprobe_sites_destroy(struct uprobe_sites *sites)
 	if (!sites)
 		return;
 	uprobe_sites_stop(sites);
-	MAP_EACH(entry, &sites->processes)
-		release(sites, entry->pointer);
-	map_deinit(&sites->processes);
+	probed_processes_deinit(&sites->processes);
 	clear_news(sites);
 	VECTOR_DEINIT(&sites->news);
 	probed_files_deinit(&sites->files);
