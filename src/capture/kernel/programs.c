@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "capture/kernel/usercopy.h"
+#include "process/namespaces.h"
 
-#define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define RING_BYTES_A_CPU (UINT64_C(2) << 20)
 /* A probe can fire a million times a second, from before any table is there. */
 #define SMALLEST_PROBE_RING (UINT64_C(32) << 20)
@@ -49,7 +49,7 @@ static struct error *configure(const struct engine_setting *setting, struct samp
 	config->with_branches = options->events.lbr;
 	config->with_idle = options->with_idle;
 	config->kernel_stack_limit = (uint32_t)MIN(MAX(stack_limit, 1), MOST_KERNEL_FRAMES);
-	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
+	if (in_pid_namespace() && !stat("/proc/self/ns/pid", &namespace))
 		config->pid_namespace = namespace.st_ino;
 	config->address_mask = native_address_mask();
 	config->waking_age = options->is_continuous ? YOUNG_PROCESS : 0;

@@ -19,6 +19,10 @@ enum symbol_kind {
 	SYMBOL_CASE_SIGNED_WORDS, /* or signed and times 4. */
 };
 
+enum {
+	CALL_ALIGNMENT = 16 /* Of the stack pointer, on both architectures. */
+};
+
 /* A base is a register's value at the origin or, from here on, a realigned stack pointer. */
 enum {
 	FIRST_ALIGNED_BASE = 64,

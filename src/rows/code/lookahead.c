@@ -6,7 +6,6 @@ enum {
 	MOST_INSTRUCTIONS = 4096,
 	MOST_PATHS = 48,
 	VISITED_SIZE = 1024,
-	CALL_ALIGNMENT = 16,
 };
 
 struct path {

@@ -9,7 +9,6 @@ enum {
 	MOST_ATTEMPTS = 16,
 	MOST_BLOCKS = 1 << 17, /* Each holds a frame. */
 	LONGEST_PROLOGUE = 64,
-	CALL_ALIGNMENT = 16
 };
 
 /* One attempt at a trace. */
