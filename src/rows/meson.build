@@ -21,7 +21,6 @@ sources += files(
   'code/text.c',
   'code/trace.c',
   'code/trace_rows.c',
-  'compare.c',
   'describe.c',
   'gather.c',
   'go/arm64.c',

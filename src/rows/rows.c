@@ -202,3 +202,14 @@ const struct row *row_set_find(const struct row_set *set, uint64_t address)
 
 	return row && address - row->start < row->size ? row : NULL;
 }
+
+struct cfa_rule rule_cfa_at(const struct rule *rule, uint64_t address)
+{
+	struct cfa_rule cfa = rule->cfa;
+
+	if (cfa.kind != CFA_PLT)
+		return cfa;
+	return (struct cfa_rule){ CFA_SUM, cfa.base,
+				  .offset = cfa.offset +
+					    ((int32_t)(address % 16) >= cfa.addend ? 8 : 0) };
+}

@@ -95,3 +95,6 @@ static inline struct bytes row_set_expression(const struct row_set *set, int64_t
 
 /* For people: "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". Cut short if it does not fit. */
 void rule_describe(const struct rule *rule, const struct arch *arch, char *text, size_t size);
+
+/* The rule's CFA, with a PLT's made a plain sum. */
+struct cfa_rule rule_cfa_at(const struct rule *rule, uint64_t address);

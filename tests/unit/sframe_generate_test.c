@@ -1,7 +1,6 @@
 #include "checks.h"
 
 #include "base/cleanup.h"
-#include "rows/compare.h"
 #include "rows/sframe/generate.h"
 #include "rows/sframe/section.h"
 #include "rows/sframe/sframe.h"

@@ -2,7 +2,13 @@
 #pragma once
 
 #include "elf/file.h"
-#include "rows/compare.h"
+#include "rows/rows.h"
+
+enum agreement {
+	RULES_AGREE,
+	RULES_ONE_IS_SILENT, /* `rule` lacks the CFA, or a register that `reference` has. */
+	RULES_CONTRADICT,
+};
 
 struct tally {
 	uint64_t counts[RULES_CONTRADICT + 1]; /* Of instructions, by enum agreement. */

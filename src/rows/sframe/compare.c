@@ -1,8 +1,4 @@
-/*
- * SFrame against CFI. Both are made from the same directives, so this is stricter than
- * rules_compare(), which allows for a compiler's CFI lagging behind the machine code.
- */
-#include "rows/compare.h"
+/* SFrame against CFI. Both are made from the same directives, so the comparison is strict. */
 #include "base/cleanup.h"
 #include "base/numbers.h"
 #include "rows/sframe/check.h"

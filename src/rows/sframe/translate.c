@@ -1,7 +1,6 @@
 #include "rows/sframe/translate.h"
 
 #include "base/numbers.h"
-#include "rows/compare.h"
 #include "rows/sframe/format.h"
 
 struct words {
