@@ -30,10 +30,9 @@ enum {
 	{ "help", no_argument, NULL, 'h' }
 /* clang-format on */
 
-#define MAKING_HELP                                                                      \
-	"      --sframe-version N  3, for the kernel (the default), or 2, for glibc\n"   \
-	"      --derive            also cover code without CFI, from the machine code\n" \
-	"                          (x86-64 only)\n"
+#define MAKING_HELP                                                                    \
+	"      --sframe-version N  3, for the kernel (the default), or 2, for glibc\n" \
+	"      --derive            also cover code without CFI, from the machine code\n"
 
 /* Takes a result of getopt_long() that is not one of the subcommand's own options. */
 MUST_CHECK struct error *making_take_option(struct making_options *options, const char *subcommand,
