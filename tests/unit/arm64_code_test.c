@@ -210,20 +210,8 @@ static void covers_the_stubs_of_each_linker(void **state)
 
 static void agrees_with_the_compiler_on_libc(void **state)
 {
-	AUTO(row_set) compiled = { .arch = &arch_arm64 };
-	AUTO(subject) subject = { 0 };
-	struct tally tally;
-	uint64_t all;
-
 	(void)state;
-	derive(&subject, LIBRARIES "libc.so.6");
-	must(cfi_read_eh_frame(subject.elf, &compiled, NULL));
-	must(tally_rows(subject.elf, &subject.rows, &compiled, NULL, &tally));
-	all = tally.counts[RULES_AGREE] + tally.counts[RULES_ONE_IS_SILENT] +
-	      tally.counts[RULES_CONTRADICT];
-	assert_true(all > 100000);
-	assert_in_range(100 * tally.counts[RULES_AGREE], 99 * all, 100 * all);
-	assert_in_range(2000 * tally.counts[RULES_CONTRADICT], 0, all - 1);
+	assert_agrees_with_compiler(LIBRARIES "libc.so.6", 99);
 }
 
 static void loader_is_outermost_from_its_first_instruction(void **state)

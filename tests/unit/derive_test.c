@@ -282,21 +282,8 @@ static void agrees_with_the_compiler_on_real_files(void **state)
 					     "/usr/bin/python3" };
 
 	(void)state;
-	for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
-		AUTO(row_set) compiled = { .arch = &arch_x86_64 };
-		AUTO(subject) subject = { 0 };
-		struct tally tally;
-		uint64_t all;
-
-		derive(&subject, paths[i]);
-		must(cfi_read_eh_frame(subject.elf, &compiled, NULL));
-		must(tally_rows(subject.elf, &subject.rows, &compiled, NULL, &tally));
-		all = tally.counts[RULES_AGREE] + tally.counts[RULES_ONE_IS_SILENT] +
-		      tally.counts[RULES_CONTRADICT];
-		assert_true(all > 100000);
-		assert_in_range(100 * tally.counts[RULES_AGREE], 98 * all, 100 * all);
-		assert_in_range(2000 * tally.counts[RULES_CONTRADICT], 0, all - 1);
-	}
+	for (size_t i = 0; i < ARRAY_COUNT(paths); i++)
+		assert_agrees_with_compiler(paths[i], 98);
 }
 
 static void cache_gives_what_the_decoder_does(void **state)

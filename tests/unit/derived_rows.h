@@ -1,8 +1,10 @@
 /* Rows derived from a file's machine code, for the tests of each architecture. */
 #pragma once
 
+#include "rows/cfi/cfi.h"
 #include "rows/code/derive.h"
 #include "rows/code/text.h"
+#include "tally.h"
 #include "workbench.h"
 
 struct subject {
@@ -24,6 +26,25 @@ static inline void derive(struct subject *subject, const char *path)
 	must(text_init(&subject->text, subject->elf));
 	must(code_derive_rows(subject->elf, &(struct row_set){ .arch = subject->elf->arch },
 			      &subject->rows));
+}
+
+/* With the file's CFI hidden, at least `percent` of instructions agree, and hardly any differ. */
+static inline void assert_agrees_with_compiler(const char *path, uint64_t percent)
+{
+	AUTO(subject) subject = { 0 };
+	AUTO(row_set) compiled = { 0 };
+	struct tally tally;
+	uint64_t all;
+
+	derive(&subject, path);
+	compiled.arch = subject.elf->arch;
+	must(cfi_read_eh_frame(subject.elf, &compiled, NULL));
+	must(tally_rows(subject.elf, &subject.rows, &compiled, NULL, &tally));
+	all = tally.counts[RULES_AGREE] + tally.counts[RULES_ONE_IS_SILENT] +
+	      tally.counts[RULES_CONTRADICT];
+	assert_true(all > 100000);
+	assert_in_range(100 * tally.counts[RULES_AGREE], percent * all, 100 * all);
+	assert_in_range(2000 * tally.counts[RULES_CONTRADICT], 0, all - 1);
 }
 
 /* `tools` is the prefix of binutils' names. The labels are only in the file "full". */
