@@ -197,6 +197,20 @@ struct error *output_open(struct output *output, const char *path)
 	return error;
 }
 
+/* An inode's number can be used again. */
+static bool is_placeholder(const struct output *output, const struct stat *status)
+{
+	const struct stat *made = &output->placeholder;
+
+	return made->st_mode && same_inode(made, status) && made->st_size == status->st_size &&
+	       !memcmp(&made->st_mtim, &status->st_mtim, sizeof made->st_mtim);
+}
+
+static bool find_present(const struct output *output, struct stat *status)
+{
+	return fstatat(output->directory, output->name, status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 /* Gives the file a temporary name, since a link cannot replace an earlier file. */
 static struct error *prepare_rename(struct output *output)
 {
@@ -205,7 +219,7 @@ static struct error *prepare_rename(struct output *output)
 	struct stat earlier;
 
 	/* Waiting for the disk is worth it only where a crash could cost an earlier file. */
-	if (fstatat(output->directory, output->name, &earlier, AT_SYMLINK_NOFOLLOW) == 0 &&
+	if (find_present(output, &earlier) && !is_placeholder(output, &earlier) &&
 	    fdatasync(fd) != 0 && errno != EINVAL)
 		return cannot_write(output, errno);
 	if (output->temporary[0])
@@ -238,7 +252,26 @@ struct error *output_commit(struct output *output)
 	    renameat(output->directory, output->temporary, output->directory, output->name) != 0)
 		return cannot_write(output, errno);
 	output->temporary[0] = '\0';
+	output->placeholder = (struct stat){ 0 };
 	return NULL;
+}
+
+struct error *output_hold_place(struct output *output,
+				struct error *(*fill)(void *context, FILE *stream), void *context)
+{
+	struct output first = { .path = output->path,
+				.name = output->name,
+				.directory = output->directory };
+	struct error *error;
+	struct stat status;
+
+	if (!output->name || find_present(output, &status) || errno != ENOENT)
+		return NULL;
+	error = output_resume(&first) ?: fill(context, first.stream) ?: output_commit(&first);
+	output_set_aside(&first);
+	if (!error && find_present(output, &status))
+		output->placeholder = status;
+	return error;
 }
 
 void output_unlink_temporary(const struct output *output)
@@ -267,6 +300,11 @@ struct error *output_resume(struct output *output)
 
 void output_deinit(struct output *output)
 {
+	struct stat status;
+
+	if (output->placeholder.st_mode && find_present(output, &status) &&
+	    is_placeholder(output, &status))
+		unlinkat(output->directory, output->name, 0);
 	if (output->stream)
 		fclose(output->stream);
 	output_unlink_temporary(output);

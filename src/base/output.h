@@ -11,6 +11,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -21,10 +22,19 @@ struct output {
 	const char *name;   /* The last part of `path`; NULL if the stream is written directly. */
 	int directory;	    /* Open while `name` is set. */
 	char temporary[32]; /* The unfinished file's name in `directory`, if it has one. */
+	struct stat placeholder; /* Of the file that output_hold_place() made; else all zero. */
 };
 
 /* Fails now for any path that the commit is known to fail for. Waits for a FIFO's reader. */
 MUST_CHECK struct error *output_open(struct output *output, const char *path);
+
+/*
+ * Where nothing stands at the path of a regular file, puts there what `fill` writes, so that a kill
+ * leaves that. Unless something has replaced it by then, output_deinit() removes it.
+ */
+MUST_CHECK struct error *output_hold_place(struct output *output,
+					   struct error *(*fill)(void *context, FILE *stream),
+					   void *context);
 
 /* Closes the stream and puts the file in place. Reports any earlier write error as well. */
 MUST_CHECK struct error *output_commit(struct output *output);

@@ -219,6 +219,12 @@ struct error *recorder_profile(struct recorder *recorder, struct profile **profi
 	return complete_profile(recorder, profile);
 }
 
+struct error *recorder_empty_profile(const struct recorder *recorder, struct profile **profile)
+{
+	return profile_create_like(recorder->intake.collector.profile, recorder->lasting_strings,
+				   profile);
+}
+
 bool recorder_is_reading_names(struct recorder *recorder)
 {
 	return locations_are_being_read(&recorder->intake.collector.locations);

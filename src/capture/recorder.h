@@ -135,6 +135,10 @@ MUST_CHECK struct error *recorder_stop(struct recorder *recorder);
 /* Names what has been recorded. The profile still belongs to the recorder. */
 MUST_CHECK struct error *recorder_profile(struct recorder *recorder, struct profile **profile);
 
+/* A profile with the recording's value types and no samples. It is the caller's. */
+MUST_CHECK struct error *recorder_empty_profile(const struct recorder *recorder,
+						struct profile **profile);
+
 /* While it is, recorder_profile_in_child() would have to read the same names again. */
 bool recorder_is_reading_names(struct recorder *recorder);
 

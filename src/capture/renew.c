@@ -9,21 +9,31 @@ enum {
 	MOST_PARTS_KEPT_FOR_LONG = 1 << 15,
 };
 
-static struct error *renew_profile(struct profile *profile, uint32_t lasting_strings)
+struct error *profile_create_like(const struct profile *model, uint32_t lasting_strings,
+				  struct profile **profile)
 {
 	AUTO_PTR(profile) fresh = NULL;
-	struct profile old = *profile;
 	uint32_t id;
 
 	TRY(profile_create(&fresh));
 	for (uint32_t i = 0; i < lasting_strings; i++)
-		TRY(profile_add_string(fresh, profile_string(profile, i), &id));
-	VECTOR_EACH(type, &profile->value_types)
+		TRY(profile_add_string(fresh, profile_string(model, i), &id));
+	VECTOR_EACH(type, &model->value_types)
 		TRY(VECTOR_PUSH(&fresh->value_types, *type));
-	fresh->default_value_type = old.default_value_type;
-	fresh->period_type = old.period_type;
-	fresh->period = old.period;
-	fresh->start_time = old.start_time;
+	fresh->default_value_type = model->default_value_type;
+	fresh->period_type = model->period_type;
+	fresh->period = model->period;
+	fresh->start_time = model->start_time;
+	*profile = TAKE(fresh);
+	return NULL;
+}
+
+static struct error *renew_profile(struct profile *profile, uint32_t lasting_strings)
+{
+	AUTO_PTR(profile) fresh = NULL;
+	struct profile old = *profile;
+
+	TRY(profile_create_like(profile, lasting_strings, &fresh));
 	*profile = *fresh;
 	*fresh = old;
 	return NULL;

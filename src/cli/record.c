@@ -25,6 +25,17 @@ static bool save(struct session *session, struct record_outputs *outputs,
 	return record_outputs_save(outputs, profile, title, stats);
 }
 
+static struct error *begin(struct session *session, struct checkpoints *checkpoints)
+{
+	TRY(session_prepare(session, checkpoints->outputs->use_stdout));
+	if (record_outputs_have_file(checkpoints->outputs)) {
+		TRY(checkpoints_begin(checkpoints, session));
+		session->attend = checkpoints_attend;
+		session->attend_context = checkpoints;
+	}
+	return session_let_go(session);
+}
+
 static int record(const struct record_options *options)
 {
 	AUTO(record_outputs) outputs = { 0 };
@@ -37,12 +48,8 @@ static int record(const struct record_options *options)
 
 	if (cli_error(record_outputs_open(&outputs, options)))
 		return EXIT_OWN_FAILURE;
-	if (cli_error(session_begin(&session, outputs.use_stdout)))
+	if (cli_error(begin(&session, &checkpoints)))
 		return session.command.ended ? session.command.status : EXIT_OWN_FAILURE;
-	if (record_outputs_have_file(&outputs)) {
-		session.attend = checkpoints_attend;
-		session.attend_context = &checkpoints;
-	}
 	recorded = !cli_error(session_record(&session));
 	checkpoints_end(&checkpoints);
 	saved = save(&session, &outputs, &stats, &profile);

@@ -1,5 +1,6 @@
 """What is left after SIGKILL, a full disk and a full ring."""
 
+import gzip
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ import pytest
 
 from cases import Case
 from harness import TIMEOUT, UNSPOOL, Recording, Word, running, unspool
+from pprof_file import fields_of
 from programs import build, wait_until_busy
 from stacks import parse_folded, total
 
@@ -31,6 +33,9 @@ FULL_DISK = """mkdir disk
     cat /dev/zero >disk/filler 2>/dev/null
     "$0" record -q -o disk/profile.pb.gz -o roomy.pb.gz "$1" >/dev/null
     echo $?; ls -A disk; cat disk/profile.pb.gz"""
+# The statistics are the last file of a checkpoint.
+KEEP_TWO = """for name in first second; do
+    until rm stats.json 2>/dev/null; do sleep 0.1; done; cp profile.pb.gz $name.pb.gz; done"""
 
 
 @dataclass
@@ -55,6 +60,10 @@ def runs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Run]]:
         name: [UNSPOOL, "record", *Recording.options(Path()), *options, idler]
         for name, options in OPTIONS.items()}
     commands["disk"] = ["unshare", "--mount", "sh", "-c", FULL_DISK, UNSPOOL, idler]
+    writer = idler.parent / "writer"
+    subprocess.run(["gcc", "-O2", "-o", writer, Path(__file__).parent / "jit/writer.c"], check=True)
+    commands["two"] = [UNSPOOL, "record", *Recording.options(Path()), writer, "map", "load=hot",
+                       "run=hot", f"sh={KEEP_TWO}"]
     with ExitStack() as stack:
         started = {}
         for name, command in commands.items():
@@ -147,3 +156,29 @@ def test_full_ring_is_counted_as_lost(tmp_path: Path, engine: str) -> None:
     assert stats["lost"] > 0, stats
     assert stats["samples"] + stats["lost"] == pytest.approx(used * hertz, rel=0.2)
     assert f", {stats['lost']} lost\n" in summary and "samples were lost" in summary
+
+
+def test_sigkill_at_once_leaves_an_empty_profile_or_the_earlier_file(tmp_path: Path) -> None:
+    (tmp_path / "old.pb.gz").write_text("earlier")
+    unspool("record", "-o", "new.pb.gz", "-o", "new.html", "-o", "old.pb.gz",
+            "sh", "-c", "kill -KILL $PPID", cwd=tmp_path, status=-signal.SIGKILL)
+    assert set(os.listdir(tmp_path)) == {"new.pb.gz", "new.html", "old.pb.gz"}
+    assert (tmp_path / "old.pb.gz").read_text() == "earlier"
+    assert (tmp_path / "new.html").read_text().rstrip().endswith("</html>")
+    report = unspool("report", "new.pb.gz", "--value", "samples", cwd=tmp_path)
+    assert "new.pb.gz is partial: saved as a recording began" in report.stderr
+    assert "0 samples" in report.stdout
+
+
+def test_checkpoints_come_within_ten_seconds_and_have_jit_names(runs: dict[str, Run]) -> None:
+    """It comes last, so that the others pass the time until the second checkpoint."""
+    run = runs["two"]
+    pid = int(run.process.communicate(timeout=TIMEOUT)[0])
+    Path(f"/tmp/perf-{pid}.map").unlink()
+    covered = 0
+    for path in run.directory / "first.pb.gz", run.directory / "second.pb.gz":
+        report = unspool("report", path, "--format", "folded")
+        assert "is partial" in report.stderr and ";run;hot_[j] " in report.stdout
+        [duration] = fields_of(gzip.decompress(path.read_bytes()))[10]
+        assert isinstance(duration, int) and covered < duration <= covered + 10**10
+        covered = duration

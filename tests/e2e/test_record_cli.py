@@ -223,7 +223,7 @@ def test_links_planted_before_or_during_a_recording_are_not_followed() -> None:
     Path("precious").write_text("precious")
     Path("a.pb.gz").symlink_to("precious")
     unspool("record", "-o", "a.pb.gz", "-o", "b.pb.gz", "-o", "out/c.pb.gz", "sh", "-c",
-            "ln -s precious b.pb.gz && mv out moved && ln -s elsewhere out")
+            "ln -sf precious b.pb.gz && mv out moved && ln -s elsewhere out")
     assert Path("precious").read_text() == "precious"
     assert os.listdir("elsewhere") == []
     for name in ("a.pb.gz", "b.pb.gz", "moved/c.pb.gz"):
@@ -294,7 +294,7 @@ def test_sigkill_leaves_no_litter_and_the_command_running() -> None:
         recorder.kill()
         recorder.wait()
         assert recorder.communicate("still here", timeout=TIMEOUT)[0] == "still here"
-    assert os.listdir() == []
+    assert os.listdir() == ["unspool.pb.gz"]
 
 
 @needs_bpf

@@ -183,6 +183,19 @@ static bool is_due(const struct checkpoints *checkpoints, const struct session *
 	return !duration || session_elapsed(session) + SECOND / 2 < duration;
 }
 
+struct error *checkpoints_begin(struct checkpoints *checkpoints, const struct session *session)
+{
+	AUTO_FREE char *title = record_options_title(session->options);
+	AUTO_PTR(profile) empty = NULL;
+
+	TRY(recorder_empty_profile(session->recorder, &empty));
+	TRY(profile_add_comment(empty,
+				COMMENT_PARTIAL "saved as a recording began, before any sample"));
+	TRY(capabilities_suspend());
+	record_outputs_hold_places(checkpoints->outputs, empty, title);
+	return capabilities_resume();
+}
+
 struct error *checkpoints_attend(struct session *session, void *context)
 {
 	struct checkpoints *checkpoints = context;

@@ -15,6 +15,13 @@ struct checkpoints {
 	bool has_complained;
 };
 
+/*
+ * Until the first checkpoint, a profile with no samples stands in where there is no earlier file.
+ * What keeps that from being written is told when it also stops a checkpoint.
+ */
+MUST_CHECK struct error *checkpoints_begin(struct checkpoints *checkpoints,
+					   const struct session *session);
+
 /* The session's `attend`, with the checkpoints as its context. It never fails. */
 struct error *checkpoints_attend(struct session *session, void *context);
 

@@ -116,6 +116,32 @@ bool record_outputs_have_file(const struct record_outputs *outputs)
 	return false;
 }
 
+struct placeholder {
+	const struct profile *profile;
+	enum view_format format;
+	struct view_options view;
+};
+
+static struct error *fill_placeholder(void *context, FILE *stream)
+{
+	const struct placeholder *placeholder = context;
+
+	return view_write(placeholder->profile, placeholder->format, &placeholder->view, stream);
+}
+
+void record_outputs_hold_places(struct record_outputs *outputs, const struct profile *empty,
+				const char *title)
+{
+	VECTOR_EACH(output, &outputs->list) {
+		struct placeholder placeholder = { empty, output->format, { .title = title } };
+
+		/* Folded stacks would be an empty file, which is no profile. */
+		if (!output->is_stats && output->format != VIEW_FOLDED)
+			error_destroy(
+				output_hold_place(&output->file, fill_placeholder, &placeholder));
+	}
+}
+
 struct error *record_outputs_replace_files(struct record_outputs *outputs,
 					   const struct profile *profile, const char *title,
 					   const struct recorder_stats *stats)

@@ -31,7 +31,11 @@ bool record_outputs_save(struct record_outputs *outputs, const struct profile *p
 /* Whether any output is a regular file, and so can be written more than once. */
 bool record_outputs_have_file(const struct record_outputs *outputs);
 
-/* Saves only to those, as many as it can. Gives the first failure. */
+/* Puts a profile with no samples at each of those that does not exist yet, as far as it can. */
+void record_outputs_hold_places(struct record_outputs *outputs, const struct profile *empty,
+				const char *title);
+
+/* Saves only to regular files, as many as it can. Gives the first failure. */
 MUST_CHECK struct error *record_outputs_replace_files(struct record_outputs *outputs,
 						      const struct profile *profile,
 						      const char *title,

@@ -80,7 +80,7 @@ struct error *session_make_recorder(const struct session *session, struct record
 	return recorder_create(&setup, recorder);
 }
 
-struct error *session_begin(struct session *session, bool stdout_is_taken)
+struct error *session_prepare(struct session *session, bool stdout_is_taken)
 {
 	const struct record_options *options = session->options;
 
@@ -95,7 +95,17 @@ struct error *session_begin(struct session *session, bool stdout_is_taken)
 	session->start_due = clock_now() + options->delay;
 	TRY(start_if_due(session));
 	warn_of(&cli_warnings, capabilities_keep_only(rights_to_keep(session)));
-	return options->command ? launch_open_gate(&session->command) : NULL;
+	return NULL;
+}
+
+struct error *session_let_go(struct session *session)
+{
+	return session->options->command ? launch_open_gate(&session->command) : NULL;
+}
+
+struct error *session_begin(struct session *session, bool stdout_is_taken)
+{
+	return session_prepare(session, stdout_is_taken) ?: session_let_go(session);
 }
 
 void session_deinit(struct session *session)

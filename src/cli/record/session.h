@@ -43,6 +43,9 @@ struct session {
  * go. If this fails, nothing has been recorded.
  */
 MUST_CHECK struct error *session_begin(struct session *session, bool stdout_is_taken);
+/* Its two halves. The command is let go in the second. */
+MUST_CHECK struct error *session_prepare(struct session *session, bool stdout_is_taken);
+MUST_CHECK struct error *session_let_go(struct session *session);
 void session_deinit(struct session *session);
 
 /* Another recorder like the one that session_begin() made, not yet started. */
