@@ -1,4 +1,6 @@
 /* SFrame of any version: dumped, read, checked, and then written and read again. */
+#include <errno.h>
+
 #include "cli/sframe/listing.h"
 #include "fuzz_rows.h"
 #include "rows/sframe/check.h"
@@ -49,6 +51,15 @@ static void check_round_trip(const struct row_set *rows, uint8_t version)
 	FUZZ_REQUIRE(fuzz_bytes_covered(&read) == plan.report.cfi_bytes_covered);
 }
 
+/* Damage costs only functions. What refuses all is a limit, or a later section's architecture. */
+static bool read_rows(const struct elf_file *elf, struct row_set *rows)
+{
+	struct error *error = sframe_read_rows(elf, rows, NULL);
+
+	FUZZ_REQUIRE(!error || error->code == E2BIG || strstr(error->message, "the file is not"));
+	return fuzz_succeeds(error);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct bytes input = { data, size };
@@ -67,14 +78,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	segment.type = PT_GNU_SFRAME;
 	elf->segments.items[0].file_size = elf->segments.items[0].memory_size = size + CODE_BYTES;
 	FUZZ_REQUIRE(!VECTOR_PUSH(&elf->segments, segment));
-	if (!fuzz_succeeds(sframe_read_rows(elf, &rows, NULL)))
+	if (!read_rows(elf, &rows))
 		return 0;
 	fuzz_check_rows(&rows);
-	if (fuzz_succeeds(sframe_check_against(elf, &rows, &verdict))) {
-		FUZZ_REQUIRE(!verdict.comparison.contradiction_count);
-		FUZZ_REQUIRE(!verdict.malformation || verdict.refusals[SFRAME_FOR_LINUX]);
-		fuzz_succeeds(sframe_verdict_fault(&verdict));
-	}
+	FUZZ_REQUIRE(fuzz_succeeds(sframe_check_against(elf, &rows, &verdict)));
+	FUZZ_REQUIRE(!verdict.comparison.contradiction_count);
+	FUZZ_REQUIRE(!verdict.malformation || verdict.refusals[SFRAME_FOR_LINUX]);
+	fuzz_succeeds(sframe_verdict_fault(&verdict));
 	check_round_trip(&rows, size / 2 % 2 ? 3 : 2);
 	return 0;
 }
