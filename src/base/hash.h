@@ -13,10 +13,10 @@ static inline uint64_t hash_mix(uint64_t state, uint64_t word)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static inline uint64_t hash_bytes(const void *data, size_t size)
+static inline uint64_t hash_seeded(uint64_t seed, const void *data, size_t size)
 {
 	const unsigned char *bytes = data;
-	uint64_t state = size, word;
+	uint64_t state = seed ^ size, word;
 
 	for (; size >= 8; bytes += 8, size -= 8) {
 		memcpy(&word, bytes, 8);
@@ -25,4 +25,9 @@ static inline uint64_t hash_bytes(const void *data, size_t size)
 	for (word = 0; size; size--)
 		word = word << 8 | bytes[size - 1];
 	return hash_mix(state, word);
+}
+
+static inline uint64_t hash_bytes(const void *data, size_t size)
+{
+	return hash_seeded(0, data, size);
 }

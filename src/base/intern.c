@@ -1,6 +1,7 @@
 #include "base/intern.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/hash.h"
 #include "base/numbers.h"
@@ -34,6 +35,14 @@ static uint32_t *probe(const struct intern *table, const void *data, size_t size
 	return &table->slots[index];
 }
 
+/* The kernel gives each program 16 random bytes. */
+static uint64_t secret_seed(void)
+{
+	const void *random = (const void *)getauxval(AT_RANDOM);
+
+	return random ? hash_bytes(random, 16) : 0;
+}
+
 static struct error *grow(struct intern *table)
 {
 	size_t count = table->slot_count ? table->slot_count * 2 : 32;
@@ -48,6 +57,8 @@ static struct error *grow(struct intern *table)
 			index = (index + 1) & (count - 1);
 		slots[index] = id + 1;
 	}
+	if (!table->slots)
+		table->seed = secret_seed();
 	free(table->slots);
 	table->slots = slots;
 	table->slot_count = count;
@@ -81,14 +92,14 @@ static struct error *store(struct intern *table, const void *data, size_t size, 
 
 struct error *intern_add(struct intern *table, const void *data, size_t size, uint32_t *id)
 {
-	struct interned entry = { .size = (uint32_t)size,
-				  .hash = (uint32_t)hash_bytes(data, size) };
+	struct interned entry = { .size = (uint32_t)size };
 	uint32_t *slot;
 
 	if (size > INT32_MAX || table->entries.count >= INT32_MAX)
 		return error_no_memory();
 	if (table->entries.count * 2 >= table->slot_count)
 		TRY(grow(table));
+	entry.hash = (uint32_t)hash_seeded(table->seed, data, size);
 	slot = probe(table, data, size, entry.hash);
 	if (!*slot) {
 		TRY(store(table, data, size, &entry.data));
@@ -104,7 +115,7 @@ bool intern_find(const struct intern *table, const void *data, size_t size, uint
 	uint32_t slot = 0;
 
 	if (table->slot_count)
-		slot = *probe(table, data, size, (uint32_t)hash_bytes(data, size));
+		slot = *probe(table, data, size, (uint32_t)hash_seeded(table->seed, data, size));
 	*id = slot - 1;
 	return slot != 0;
 }

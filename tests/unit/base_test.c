@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/cleanup.h"
+#include "base/hash.h"
 #include "base/intern.h"
 #include "base/map.h"
 #include "checks.h"
@@ -130,9 +131,27 @@ TEST(a_reader_stays_failed_and_says_where)
 	assert_true(reader.failed && reader_done(&reader));
 }
 
+TEST(names_made_to_collide_are_spread_and_numbered_in_order)
+{
+	AUTO(intern) table = { 0 };
+	AUTO(map) hashes = { 0 };
+	const uint64_t first[2] = { 0, hash_mix(sizeof first, 0) };
+
+	for (uint32_t i = 0, id; i < 1000; i++) {
+		const uint64_t name[2] = { i, hash_mix(sizeof name, i) };
+
+		assert_int_equal(hash_bytes(name, sizeof name), hash_bytes(first, sizeof first));
+		assert_succeeds(intern_add(&table, name, sizeof name, &id));
+		assert_int_equal(id, i);
+		assert_succeeds(map_put(&hashes, table.entries.items[id].hash, NULL));
+	}
+	assert_true(hashes.count > 500);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(names_made_to_collide_are_spread_and_numbered_in_order),
 		cmocka_unit_test(an_error_gains_context_and_keeps_its_code),
 		cmocka_unit_test(a_warning_reaches_its_sink_once),
 		cmocka_unit_test(a_map_agrees_with_an_array_through_puts_and_removals),
