@@ -27,6 +27,7 @@ unit_tests = [
   'image',
   'jit',
   'last_seen',
+  'memory',
   'kallsyms',
   'namer',
   'open',

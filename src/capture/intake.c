@@ -36,11 +36,12 @@ static bool read_live(void *context, uint64_t address, void *into, size_t size)
 {
 	struct finishing *finishing = context;
 	const struct process_view *view = &finishing->view;
-	const struct runtime_process process = { view->process->pid, .task = view->task };
-	bool is_read = finishing->is_gone ? last_seen_recall(finishing->last_seen, process.pid,
-							     view->time, address, into, size)
-					  : last_seen_read(finishing->last_seen, &process, address,
-							   into, size);
+	const struct runtime_process process = { .view = view };
+	bool is_read =
+		finishing->is_gone
+			? last_seen_recall(finishing->last_seen, view->process->pid, view->time,
+					   address, into, size)
+			: last_seen_read(finishing->last_seen, &process, address, into, size);
 
 	finishing->has_failed |= !is_read;
 	return is_read;

@@ -9,9 +9,39 @@ enum {
 	RING_SIZE = 512 << 10
 };
 
+/*
+ * An exec writes its records before it lets anyone open or read the new memory. All that it shows
+ * of a set-user-ID program may be an exit of the main thread.
+ */
+static enum space_fate fate_of_space(void *context, const struct process_view *view, pid_t task)
+{
+	struct sideband *sideband = context;
+	pid_t pid = view->process->pid;
+	bool is_in_doubt;
+
+	sideband->failure = sideband_read(sideband);
+	if (task == pid && view->process->lost_main_thread)
+		return SPACE_LEFT;
+	is_in_doubt = sideband->failure || view->time < sideband->losing_until;
+	for (size_t i = sideband->changes.taken; i < sideband->changes.list.count; i++) {
+		const struct change *change = &sideband->changes.list.items[i];
+
+		is_in_doubt |= change->kind == LOST;
+		if (change->pid != pid)
+			continue;
+		if (change->kind == FORKED || change->kind == CALLED_EXEC ||
+		    (change->kind == EXITED && change->other == task))
+			return SPACE_LEFT;
+		is_in_doubt |= change->kind == EXITED && change->other == pid;
+	}
+	return is_in_doubt ? SPACE_IN_DOUBT : SPACE_STAYS;
+}
+
 struct error *sideband_init(struct sideband *sideband, struct process_table *table, int epoll_fd)
 {
 	sideband->table = table;
+	table->memories.fate_of = fate_of_space;
+	table->memories.context = sideband;
 	return event_group_init(&sideband->group, RING_SIZE, epoll_fd);
 }
 
@@ -19,6 +49,7 @@ void sideband_deinit(struct sideband *sideband)
 {
 	event_group_deinit(&sideband->group);
 	changes_deinit(&sideband->changes);
+	error_destroy(TAKE(sideband->failure));
 	VECTOR_DEINIT(&sideband->watches);
 	VECTOR_DEINIT(&sideband->listeners);
 }
@@ -65,6 +96,7 @@ struct error *sideband_read(struct sideband *sideband)
 	size_t waiting = changes_drop_taken(&sideband->changes);
 	uint64_t now = clock_now();
 
+	TRY(TAKE(sideband->failure));
 	TRY(follow_cpus(sideband));
 	VECTOR_EACH(ring, &sideband->group.rings)
 		TRY(changes_read_ring(&sideband->changes, ring, sideband->read_at));

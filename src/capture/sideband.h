@@ -22,7 +22,8 @@ struct sideband {
 	struct jit_names *jit; /* Is told of forks. May be NULL. */
 	struct changes changes;
 	VECTOR(struct sideband_listener *) listeners;
-	bool postpones; /* The mappings of processes that have had no sample. */
+	bool postpones;	       /* The mappings of processes that have had no sample. */
+	struct error *failure; /* Of a read that had no way to report it. The next one does. */
 	uint64_t read_at;
 	uint64_t losing_until; /* Records from before this may be missing. */
 	VECTOR(int) watches;   /* Those of the group's events that belong to a task. */

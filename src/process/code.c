@@ -140,7 +140,7 @@ size_t code_read(const struct process_view *view, uint64_t address, void *into, 
 	size = MIN(size, mapping->end - address);
 	image = mapping->file && !mapping->anchor ? mapping->file->image : NULL;
 	if (!image)
-		return proc_read_memory(view->task, address, into, size);
+		return process_memory_read(view, address, into, size);
 	if (address - mapping->shift >= image->elf->size)
 		return 0;
 	size = MIN(size, image->elf->size - (address - mapping->shift));

@@ -7,6 +7,7 @@ sources += files(
   'image.c',
   'launch.c',
   'locate.c',
+  'memory.c',
   'namespaces.c',
   'perf_ring.c',
   'processes.c',

@@ -32,6 +32,7 @@ void process_reset(struct process_table *table, struct process *process)
 		table->forget_space(table->forget_context, process);
 	if (table->forget_runtimes)
 		table->forget_runtimes(process);
+	process_memory_close(process);
 	space_clear(&process->space, &table->files);
 	process->postponed.count = 0;
 	process->start_time = process->exec_id = process->cgroup = 0;

@@ -1,6 +1,7 @@
 /* The processes of a recording, as they were at the time of the sample being handled. */
 #pragma once
 
+#include "process/memory.h"
 #include "process/space.h"
 
 struct postponed_mapping {
@@ -12,6 +13,7 @@ struct process {
 	pid_t pid, parent;
 	char comm[COMM_SIZE];
 	struct address_space space;
+	struct open_memory *memory;		    /* In the table's `memories`, or NULL. */
 	VECTOR(struct postponed_mapping) postponed; /* Not in `space` until process_catch_up(). */
 	uint64_t salt;	/* For cached rules. It changes whenever they become wrong. */
 	uint64_t trust; /* The table's, unless records of this process may have been missed. */
@@ -35,6 +37,7 @@ struct process {
 struct process_table {
 	struct map processes;
 	struct file_set files;
+	struct process_memories memories;
 	uint64_t trust, generations, sweeps;
 	/* Called when what the kernel holds for a process becomes wrong or useless. May be NULL. */
 	void (*unpublish)(void *context, struct process *process);

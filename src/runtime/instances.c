@@ -129,11 +129,11 @@ static void spare_analysis(struct image *image, const struct claim *claim)
 
 static bool attach(const struct process_view *view, struct attached_runtime *attached, unsigned id)
 {
-	const struct runtime_process process = { view->process->pid, view->task, attached->bias };
+	const struct runtime_process process = { view, attached->bias };
 	uint64_t start = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	struct error *error;
 
-	if (allowance_is_spent(&attached->allowance, start))
+	if (allowance_is_spent(&attached->allowance, start) || process_memory_is_in_doubt(view))
 		return false;
 	attached->instance = (struct runtime_instance){ 0 };
 	error = runtime_of(id)->attach(attached->image->runtimes->found[id], &process,
@@ -200,7 +200,7 @@ bool runtimes_name_frame(const struct process_view *view, unsigned id, const uin
 			 size_t count, struct managed_names *names)
 {
 	struct attached_runtime *attached = runtimes_find(view->process, id);
-	struct runtime_process process = { view->process->pid, view->task, 0 };
+	struct runtime_process process = { .view = view };
 	uint64_t start = clock_now(), cpu;
 	bool is_named;
 

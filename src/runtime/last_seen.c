@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "process/code.h"
 
 /* Code is freed and its place reused, so a page soon stops being evidence. */
 #define OLDEST_PAGE (500 * MILLISECOND)
@@ -60,7 +61,7 @@ bool last_seen_read(struct last_seen *seen, const struct runtime_process *proces
 {
 	struct seen_page page;
 
-	page.pid = process->pid;
+	page.pid = process->view->process->pid;
 	page.time = clock_now();
 	for (size_t done = 0, count; done < size; done += count) {
 		size_t offset = (address + done) % PAGE_BYTES;

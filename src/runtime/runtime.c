@@ -1,6 +1,6 @@
 #include "runtime/runtime.h"
 
-#include "process/procfs.h"
+#include "process/memory.h"
 
 #define RUNTIME_ENTRY(name) &name##_runtime,
 
@@ -13,8 +13,5 @@ const struct runtime *runtime_of(unsigned id)
 
 bool runtime_read(const struct runtime_process *process, uint64_t address, void *into, size_t size)
 {
-	/* The thread that was sampled may be gone while the process lives. */
-	return proc_read_memory(process->task, address, into, size) == size ||
-	       (process->task != process->pid &&
-		proc_read_memory(process->pid, address, into, size) == size);
+	return process_memory_read(process->view, address, into, size) == size;
 }

@@ -12,9 +12,11 @@
 #include "elf/debug_file.h"
 #include "walk/state.h"
 
+struct process_view;
+
 /* A live process, which may go at any time. */
 struct runtime_process {
-	pid_t pid, task;
+	const struct process_view *view;
 	uint64_t bias; /* Of the file that was recognised. */
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "checks.h"
+#include "process/code.h"
 
 enum {
 	PAGE = 4096,
@@ -14,7 +15,10 @@ static _Alignas(PAGE) char memory[PAGES][PAGE];
 
 static void look_at(struct last_seen *seen, const void *address, size_t size)
 {
-	const struct runtime_process self = { getpid(), .task = getpid() };
+	struct process_table table = { 0 };
+	struct process process = { .pid = getpid() };
+	const struct process_view view = { &table, &process, .task = getpid() };
+	const struct runtime_process self = { .view = &view };
 	char bytes[8];
 
 	assert_true(last_seen_read(seen, &self, (uint64_t)address, bytes, size));
