@@ -107,3 +107,12 @@ struct region {
 
 /* Hides a value from the compiler, which would otherwise turn arithmetic into a branch. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+/* All ones or zero. BPF has no conditional move, and a branch may be mispredicted. */
+static ALWAYS_INLINE uint64_t mask_if_negative(uint64_t value)
+{
+	OPAQUE(value);
+	value = (uint64_t)((int64_t)value >> 63);
+	OPAQUE(value);
+	return value;
+}

@@ -27,14 +27,13 @@ static ALWAYS_INLINE const uint32_t *table_at(const void *table, uint32_t positi
 static ALWAYS_INLINE uint32_t table_bisect(const uint32_t *page, uint64_t first, uint64_t count,
 					   uint64_t key)
 {
+	/* They seldom take more than two cache lines, which can be fetched together. */
+	PREFETCH(page[first % TABLE_PAGE_WORDS]);
+	PREFETCH(page[(first + count) % TABLE_PAGE_WORDS]);
 	for (int round = 0; round < TABLE_BUCKET_BITS && count > 1; round++) {
 		uint64_t half = count / 2;
-		uint64_t above = key - page[(first + half) % TABLE_PAGE_WORDS];
 
-		OPAQUE(above);
-		above = (uint64_t)((int64_t)above >> 63);
-		OPAQUE(above);
-		first += half & ~above;
+		first += half & ~mask_if_negative(key - page[(first + half) % TABLE_PAGE_WORDS]);
 		count -= half;
 	}
 	return page[first % TABLE_PAGE_WORDS];

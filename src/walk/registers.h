@@ -47,17 +47,34 @@ WALK_FUNCTION int walk_peek(struct walk *walk, uint64_t address)
 	return WALK_GOING;
 }
 
-/* Reads up to the top of the stack if that is near, and else to the end of the page. */
-static ALWAYS_INLINE void window_move_to(struct walk *walk, uint64_t address)
+/* Reads on either side of a large frame never share one. */
+static ALWAYS_INLINE uint32_t *window_reach(struct walk *walk)
 {
-	uint64_t start = address & -(uint64_t)WALK_LINE, size = walk->likely_top - start;
+	return &walk->reaches[walk->window_start / WALK_GAP % WALK_REACHES];
+}
 
-	if (address >= walk->likely_top || size > WALK_WINDOW)
-		size = WALK_WINDOW - start % WALK_WINDOW;
-	size--;
-	OPAQUE(size);
+static ALWAYS_INLINE uint64_t end_of_page(uint64_t end)
+{
+	return end + -end % WALK_WINDOW;
+}
+
+/*
+ * Reads from `lowest` to at least `needed`: as far as the last walk that came this way had use for,
+ * or else to the end of the page.
+ */
+static ALWAYS_INLINE void window_move_to(struct walk *walk, uint64_t lowest, uint64_t needed)
+{
+	uint64_t start = lowest & -(uint64_t)WALK_LINE, size;
+	uint32_t more;
+
 	walk->window_start = start;
-	walk->window_end = start + env_read(walk, start, walk->window, size % WALK_WINDOW + 1);
+	more = *window_reach(walk) - (uint32_t)needed;
+	size = (more < 2 * WALK_WINDOW ? needed + more : end_of_page(needed)) - start;
+	/* In whole lines, which never reach into another page. */
+	size = ((size < WALK_WINDOW ? size : WALK_WINDOW) - 1) | (WALK_LINE - 1);
+	OPAQUE(size);
+	size = env_read(walk, start, walk->window, size % WALK_WINDOW + 1);
+	walk->window_end = walk->window_start + size;
 }
 
 /*
@@ -67,7 +84,7 @@ static ALWAYS_INLINE void window_move_to(struct walk *walk, uint64_t address)
 static ALWAYS_INLINE int walk_read(struct walk *walk, uint64_t address)
 {
 	if (!window_holds(walk, address)) {
-		window_move_to(walk, address);
+		window_move_to(walk, address, address + 8);
 		if (!window_holds(walk, address))
 			return walk_peek(walk, address);
 	}

@@ -14,8 +14,10 @@
 
 enum {
 	WALK_MAX_FRAMES = 4096, /* Words: a managed frame can take several. */
-	WALK_WINDOW = 4096, /* No page is smaller, so a window is readable whole or not at all. */
-	WALK_CACHE_SIZE = 4096,
+	WALK_WINDOW = 4096,	/* No page is smaller. */
+	WALK_GAP = 2048,	/* It costs less to read again than to copy a frame of this size. */
+	WALK_REACHES = 16,
+	WALK_CACHE_SIZE = 8192,
 	WALK_MAX_STACK_SWITCHES = 64,
 	WALK_PREFACE_WORDS = 48,
 	MOST_HIJACKED = 64, /* The kernel's limit on nested uretprobes. */
@@ -105,8 +107,7 @@ struct walk {
 	uint64_t count;
 	uint64_t salt; /* Differs for each generation of each address space. */
 	uint64_t window_start, window_end;
-	uint64_t likely_top; /* Where the last whole walk ended. */
-	uint64_t sources;    /* Steps taken by each enum rule_source, 16 bits for each. */
+	uint64_t sources; /* Steps taken by each enum rule_source, 16 bits for each. */
 	uint32_t status;
 	uint32_t stack_switches;
 	/*
@@ -120,6 +121,10 @@ struct walk {
 	uint32_t runtime;
 	uint32_t has_managed; /* Whether `managed` belongs to this walk. */
 	uint64_t is_urgent;   /* A step has met names that user space should read at once. */
+
+	/* How far it was worth reading from each stretch of stack, as the low half of an address.
+	 */
+	uint32_t reaches[WALK_REACHES];
 
 	struct region region; /* The last one searched. */
 	uint64_t region_salt;

@@ -7,8 +7,8 @@
 #include "walk/managed.h"
 
 enum {
-	WALK_RUN = 40, /* Frames in one call of walk_advance(). A call costs more than a frame. */
-	WALK_DIRECT_RUNS = 10, /* Calls that are spared the cost of a loop's callback. */
+	WALK_RUN = 40, /* Frames in one call of walk_advance(), which costs more than a frame. */
+	WALK_DIRECT_RUNS = 4, /* Calls that are spared the cost of a loop's callback. */
 };
 
 #define RULE_NOT_SOUGHT UINT64_MAX
@@ -16,6 +16,21 @@ enum {
 static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
 {
 	return &walk->cache[(frame >> 1 ^ frame >> 12) & (WALK_CACHE_SIZE - 2)];
+}
+
+/* Loads the lines that every walk touches, all at once. */
+static ALWAYS_INLINE void walk_warm(struct walk *walk)
+{
+	PREFETCH(walk->count);
+	PREFETCH(walk->at.registers[NATIVE_SP]);
+	PREFETCH(walk->settled);
+	PREFETCH(walk->reaches[WALK_REACHES - 1]);
+	PREFETCH(walk->region_salt);
+	PREFETCH(walk->hijacked.count);
+	PREFETCH(walk->frames[0]);
+	PREFETCH(walk->frames[8]);
+	PREFETCH(walk->frames[16]);
+	PREFETCH(walk->trail[0]);
 }
 
 /*
@@ -164,50 +179,17 @@ static ALWAYS_INLINE bool is_simple(uint64_t rule)
 	return !(rule & (PACKED_RUNTIME_MASK | UINT64_C(15) << PACKED_KIND_SHIFT));
 }
 
-static ALWAYS_INLINE uint64_t simple_cfa(const struct walk *walk, uint64_t rule, uint64_t sp)
+static ALWAYS_INLINE uint64_t simple_cfa(const struct walk *walk, uint64_t rule)
 {
-	return (UNLIKELY(rule & PACKED_FROM_FP) ? walk->at.registers[NATIVE_FP] : sp) +
-	       (rule >> 32);
+	uint64_t sp = walk->at.registers[NATIVE_SP];
+	uint64_t from_fp = mask_if_negative(-(rule & PACKED_FROM_FP));
+
+	return (sp ^ ((sp ^ walk->at.registers[NATIVE_FP]) & from_fp)) + (rule >> 32);
 }
 
-/*
- * Takes frames for as long as the rule is cached and simple, and its words are in the window. Gives
- * the last rule that it found.
- */
-static ALWAYS_INLINE uint64_t take_simple_frames(struct walk *walk)
+static ALWAYS_INLINE bool window_serves(const struct walk *walk, uint64_t rule, uint64_t cfa)
 {
-	uint64_t frame = walk->at.frame, sp = walk->at.registers[NATIVE_SP], count = walk->count;
-	uint64_t rule = 0;
-
-#pragma GCC unroll 1
-	for (int taken = 0; taken < WALK_RUN; taken++) {
-		const struct cached_rule *cached = cache_entry(walk, frame);
-		uint64_t cfa, lowest;
-
-		if (LIKELY(cached->tag == (frame ^ walk->salt)))
-			rule = cached->rule;
-		else if (cached[1].tag == (frame ^ walk->salt))
-			rule = cached[1].rule;
-		else
-			break;
-		if (UNLIKELY(!is_simple(rule)))
-			break;
-		cfa = simple_cfa(walk, rule, sp);
-		lowest = cfa - native_lowest_depth(rule);
-		if (UNLIKELY(cfa <= sp || cfa > walk->window_end || lowest < walk->window_start))
-			break;
-		if (native_saves_fp(rule))
-			walk->at.registers[NATIVE_FP] = window_word(walk, lowest);
-		walk->frames[count % WALK_MAX_FRAMES] = frame;
-		walk->trail[count++ % WALK_MAX_FRAMES] = cfa << 24 | (rule & PACKED_SLOTS_MASK);
-		walk->sources += UINT64_C(1) << 16 * packed_source(rule);
-		frame = plain_address(window_word(walk, cfa - native_return_depth(rule))) - 1;
-		sp = cfa;
-	}
-	walk->at.frame = frame;
-	walk->at.registers[NATIVE_SP] = sp;
-	walk->count = count;
-	return rule;
+	return cfa <= walk->window_end && cfa - native_lowest_depth(rule) >= walk->window_start;
 }
 
 static ALWAYS_INLINE bool needs_care(const struct walk *walk)
@@ -228,47 +210,85 @@ static ALWAYS_INLINE int leave_to_step(struct walk *walk, uint64_t rule)
 	return WALK_UNDECIDED;
 }
 
+/* Notes how far the window was of use, or would have been. */
+static ALWAYS_INLINE void leave_window(struct walk *walk, uint64_t reach)
+{
+	if (walk->window_end)
+		*window_reach(walk) = (uint32_t)reach;
+}
+
+/* Steps by a simple rule whose words are in the window. */
+static ALWAYS_INLINE void take_simple_frame(struct walk *walk, uint64_t rule, uint64_t cfa)
+{
+	uint64_t *fp = &walk->at.registers[NATIVE_FP];
+	uint64_t saves_fp = mask_if_negative(native_return_depth(rule) - native_lowest_depth(rule));
+
+	walk_push(walk, cfa << 24 | (rule & PACKED_SLOTS_MASK), packed_source(rule));
+	walk->at.registers[NATIVE_SP] = cfa;
+	walk->at.frame = plain_address(window_word(walk, cfa - native_return_depth(rule))) - 1;
+	*fp ^= (*fp ^ window_word(walk, cfa - native_lowest_depth(rule))) & saves_fp;
+}
+
+/* For a frame that is large, or is not in the window. False if it is not for the fast path. */
+static ALWAYS_INLINE bool reach_frame(struct walk *walk, uint64_t rule, uint64_t cfa)
+{
+	uint64_t sp = walk->at.registers[NATIVE_SP];
+
+	/* Only packed_step() checks a guess, and settles before a switch of stacks. */
+	if (UNLIKELY(cfa <= sp || cfa - sp > INT32_MAX ||
+		     packed_source(rule) == SOURCE_FRAME_POINTER))
+		return false;
+	leave_window(walk, cfa - sp > WALK_GAP ? sp : end_of_page(cfa));
+	window_move_to(walk, cfa - native_lowest_depth(rule), cfa);
+	if (LIKELY(window_serves(walk, rule, cfa)))
+		return true;
+	/* It may have been too much to read, so the next walk takes only the page. */
+	*window_reach(walk) = (uint32_t)end_of_page(cfa);
+	return false;
+}
+
+static ALWAYS_INLINE int end_run(struct walk *walk, uint64_t rule)
+{
+	if (UNLIKELY(rule & PACKED_RUNTIME_MASK || packed_kind(rule) != PACKED_OUTERMOST))
+		return leave_to_step(walk, needs_care(walk) ? RULE_NOT_SOUGHT : rule);
+	walk_push(walk, 0, packed_source(rule));
+	leave_window(walk, walk->at.registers[NATIVE_SP]);
+	return OUTCOME_WHOLE;
+}
+
 /*
- * The fast path: fetches the rule and the words that the current frame needs, and takes all the
- * simple frames that follow. A sample finds this code out of the CPU's caches, so it is kept short
- * and straight, and whatever is unusual is left to walk_step().
+ * The fast path: takes frames for as long as their rules are simple. A sample finds this code out
+ * of the CPU's caches, so it is kept short and straight, and whatever is unusual is left to
+ * walk_step().
  */
 WALK_FUNCTION int walk_advance(struct walk *walk)
 {
-	const struct cached_rule *cached;
-	uint64_t rule, cfa, lowest, count;
-
 	WALK_REQUIRE(walk);
 	if (UNLIKELY(needs_care(walk)))
 		return leave_to_step(walk, RULE_NOT_SOUGHT);
-	cached = cache_entry(walk, walk->at.frame);
-	rule = cached->rule;
-	if (cached->tag != (walk->at.frame ^ walk->salt)) {
-		rule = walk_learn_rule(walk);
-		if (UNLIKELY(packed_source(rule) == SOURCE_FRAME_POINTER))
+#pragma GCC unroll 1
+	for (int taken = 0; taken < WALK_RUN; taken++) {
+		const struct cached_rule *cached = cache_entry(walk, walk->at.frame);
+		uint64_t rule = cached->rule, sp, cfa;
+
+		if (UNLIKELY(cached->tag != (walk->at.frame ^ walk->salt))) {
+			if (UNLIKELY(needs_care(walk)))
+				return leave_to_step(walk, RULE_NOT_SOUGHT);
+			rule = walk_learn_rule(walk);
+			if (UNLIKELY(packed_source(rule) == SOURCE_FRAME_POINTER))
+				return leave_to_step(walk, rule);
+		}
+		if (UNLIKELY(!is_simple(rule)))
+			return end_run(walk, rule);
+		sp = walk->at.registers[NATIVE_SP];
+		cfa = simple_cfa(walk, rule);
+		if (UNLIKELY(cfa - sp - 1 >= WALK_GAP || !window_serves(walk, rule, cfa)) &&
+		    !reach_frame(walk, rule, cfa))
 			return leave_to_step(walk, rule);
+		OPAQUE(rule); /* Or clang keeps its parts across the read, and spills them. */
+		take_simple_frame(walk, rule, cfa);
 	}
-	if (UNLIKELY(!is_simple(rule)))
-		return leave_to_step(walk, rule);
-	cfa = simple_cfa(walk, rule, walk->at.registers[NATIVE_SP]);
-	lowest = cfa - native_lowest_depth(rule);
-	if (cfa > walk->window_end || lowest < walk->window_start) {
-		/* Only packed_step() checks a guess, and settles before a switch of stacks. */
-		if (UNLIKELY(packed_source(rule) == SOURCE_FRAME_POINTER ||
-			     cfa - walk->at.registers[NATIVE_SP] > INT32_MAX))
-			return leave_to_step(walk, rule);
-		window_move_to(walk, lowest);
-	}
-	count = walk->count;
-	rule = take_simple_frames(walk);
-	if (UNLIKELY(walk->count == count))
-		return leave_to_step(walk, cached->rule);
-	if (rule & PACKED_RUNTIME_MASK || packed_kind(rule) != PACKED_OUTERMOST)
-		return WALK_GOING;
-	walk->frames[walk->count++ % WALK_MAX_FRAMES] = walk->at.frame;
-	walk->sources += UINT64_C(1) << 16 * packed_source(rule);
-	walk->likely_top = walk->at.registers[NATIVE_SP];
-	return OUTCOME_WHOLE;
+	return WALK_GOING;
 }
 
 static long walk_some(uint32_t index, struct walk **context)

@@ -31,7 +31,7 @@ def generate(seed: int) -> tuple[str, set[tuple[str, ...]]]:
         for name in reversed(chain):
             attributes, body = rng.choice(SHAPES)
             lines.append(f"FRAME {attributes} void {name}(int n) "
-                         f"{{ {body.format(size=rng.randint(1, 2000))} {call}; HOLD(n); }}")
+                         f"{{ {body.format(size=rng.randint(1, 3000))} {call}; HOLD(n); }}")
             call = f"{name}(n)"
         chains.append(chain)
     calls = "".join(f"{chain[0]}(n); " for chain in chains)

@@ -33,6 +33,7 @@ struct scene {
 	uint64_t low, high; /* What was captured. */
 	VECTOR(struct word) words;
 	unsigned searches;
+	size_t bytes_read;
 };
 
 static uint64_t in(unsigned function)
@@ -87,11 +88,12 @@ static bool scene_code(void *context, uint64_t address, struct walk_code *code)
 
 static size_t scene_read(void *context, uint64_t address, void *into, size_t size)
 {
-	const struct scene *scene = context;
+	struct scene *scene = context;
 
 	if (address < scene->low || address >= scene->high)
 		return 0;
 	size = MIN(size, scene->high - address);
+	scene->bytes_read += size;
 	memset(into, 0, size);
 	VECTOR_EACH(word, &scene->words)
 		if (word->address >= address && word->address + 8 <= address + size)
@@ -329,6 +331,61 @@ SCENE(frames_can_be_of_any_size)
 }
 
 /* As from a coroutine's stack on the heap to the thread's own. */
+SCENE(a_large_frame_is_not_copied_twice)
+{
+	define(scene, 1, based_on(NATIVE_SP, 16));
+	define(scene, 2, based_on(NATIVE_SP, 3008));
+	scene->start.registers[NATIVE_SP] = STACK + 256; /* The start of a page. */
+	put(scene, 256 + 8, returns_to(2));
+	put(scene, 256 + 16 + 3000, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 2 0 whole");
+	scene->target.note_frame = NULL;
+	scene->bytes_read = 0;
+	assert_int_equal(walk(scene).count, 3);
+	assert_int_equal(scene->bytes_read, 16);
+}
+
+/* Each stack lies where the last one did, and finds its rules, reaches and window in the walker. */
+SCENE(what_earlier_walks_leave_changes_no_walk)
+{
+	static const int sizes[] = { 16, 32, 48, 272, 1008, 2032, 2048, 2064, 4080, 4096, 9008 };
+	uint64_t seed = 1;
+
+	/* An odd function saves the frame pointer; an even one also bases its frame on it. */
+	for (unsigned i = 0; i < ARRAY_COUNT(sizes); i++) {
+		define(scene, 2 * i + 1, saving(based_on(NATIVE_SP, sizes[i]), NATIVE_FP, -16));
+		define(scene, 2 * i + 2, saving(based_on(NATIVE_FP, 16), NATIVE_FP, -16));
+	}
+	for (int round = 0; round < 500; round++) {
+		uint64_t depth = 1 + next_random(&seed) % 100, cfa = next_random(&seed) % 400 * 16;
+		unsigned chain[101] = { 0 };
+		struct walk_result result;
+
+		scene->words.count = 0;
+		scene->start.registers[NATIVE_SP] = STACK + cfa;
+		for (size_t i = 0; i < depth; i++) {
+			uint64_t callee = cfa;
+
+			chain[i] = 1 + (unsigned)(next_random(&seed) % (2 * ARRAY_COUNT(sizes)));
+			cfa += (uint64_t)sizes[(chain[i] - 1) / 2];
+			if (i) {
+				put(scene, callee - 8, returns_to(chain[i]));
+				put(scene, callee - 16, chain[i] % 2 ? 1 : STACK + cfa - 16);
+			} else {
+				scene->start.frame = in(chain[0]) | FRAME_EXACT;
+				scene->start.registers[NATIVE_FP] = STACK + cfa - 16;
+			}
+		}
+		put(scene, cfa - 8, returns_to(OUTERMOST));
+		scene->high = STACK + cfa;
+		result = walk(scene);
+		assert_int_equal(result.outcome, OUTCOME_WHOLE);
+		require(result.count == depth + 1);
+		for (size_t i = 0; i <= depth; i++)
+			assert_int_equal(frame_address(result.frames[i]), in(chain[i]));
+	}
+}
+
 SCENE(saved_registers_outlast_a_switch_to_a_far_stack)
 {
 	const uint64_t far = UINT64_C(1) << 41;
@@ -509,45 +566,30 @@ TEST(a_live_stack_equals_backtrace_through_libc_and_a_signal)
 	assert_int_equal(numbers[0], 1);
 }
 
+#define SCENE_TEST(name) cmocka_unit_test_setup_teardown(name, scene_create, scene_destroy)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(the_frame_pointer_is_restored_for_callers,
-						scene_create, scene_destroy),
-		cmocka_unit_test_setup_teardown(a_call_that_ends_a_function_belongs_to_it,
-						scene_create, scene_destroy),
-		cmocka_unit_test_setup_teardown(
-			the_outermost_save_of_a_register_serves_a_later_rule, scene_create,
-			scene_destroy),
-		cmocka_unit_test_setup_teardown(lost_registers_are_not_used, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(
-			a_caller_can_rely_on_a_register_that_its_callees_leave_alone, scene_create,
-			scene_destroy),
-		cmocka_unit_test_setup_teardown(a_return_address_can_be_in_a_register, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(a_cfa_can_be_loaded_or_computed, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(a_plt_entry_has_pushed_a_word_from_its_threshold_on,
-						scene_create, scene_destroy),
-		cmocka_unit_test_setup_teardown(
-			a_signal_frame_leads_to_an_exact_pc_on_another_stack, scene_create,
-			scene_destroy),
-		cmocka_unit_test_setup_teardown(frames_can_be_of_any_size, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(saved_registers_outlast_a_switch_to_a_far_stack,
-						scene_create, scene_destroy),
-		cmocka_unit_test_setup_teardown(a_cached_guess_does_not_follow_a_wild_frame_pointer,
-						scene_create, scene_destroy),
-		cmocka_unit_test_setup_teardown(a_walk_stops_where_it_cannot_know, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(a_loop_of_frames_ends, scene_create, scene_destroy),
-		cmocka_unit_test_setup_teardown(the_depth_limit_is_exact, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(a_popped_register_needs_no_red_zone, scene_create,
-						scene_destroy),
-		cmocka_unit_test_setup_teardown(rules_are_cached_until_the_salt_changes,
-						scene_create, scene_destroy),
+		SCENE_TEST(the_frame_pointer_is_restored_for_callers),
+		SCENE_TEST(a_call_that_ends_a_function_belongs_to_it),
+		SCENE_TEST(the_outermost_save_of_a_register_serves_a_later_rule),
+		SCENE_TEST(lost_registers_are_not_used),
+		SCENE_TEST(a_caller_can_rely_on_a_register_that_its_callees_leave_alone),
+		SCENE_TEST(a_return_address_can_be_in_a_register),
+		SCENE_TEST(a_cfa_can_be_loaded_or_computed),
+		SCENE_TEST(a_plt_entry_has_pushed_a_word_from_its_threshold_on),
+		SCENE_TEST(a_signal_frame_leads_to_an_exact_pc_on_another_stack),
+		SCENE_TEST(frames_can_be_of_any_size),
+		SCENE_TEST(a_large_frame_is_not_copied_twice),
+		SCENE_TEST(what_earlier_walks_leave_changes_no_walk),
+		SCENE_TEST(saved_registers_outlast_a_switch_to_a_far_stack),
+		SCENE_TEST(a_cached_guess_does_not_follow_a_wild_frame_pointer),
+		SCENE_TEST(a_walk_stops_where_it_cannot_know),
+		SCENE_TEST(a_loop_of_frames_ends),
+		SCENE_TEST(the_depth_limit_is_exact),
+		SCENE_TEST(a_popped_register_needs_no_red_zone),
+		SCENE_TEST(rules_are_cached_until_the_salt_changes),
 		cmocka_unit_test(a_live_stack_equals_backtrace_through_libc_and_a_signal),
 	};
 

@@ -105,16 +105,12 @@ static ALWAYS_INLINE bool search_regions(struct walk *walk, uint64_t address)
 		return false;
 	count = space->count;
 	for (int round = 0; round < 7 && count > 1; round++) {
-		uint64_t half = count / 2, middle = first + half, above;
+		uint64_t half = count / 2, middle = first + half;
 
 		OPAQUE(middle);
 		if (middle >= SPACE_REGIONS)
 			return false;
-		above = address - space->regions[middle].start;
-		OPAQUE(above);
-		above = (uint64_t)((int64_t)above >> 63);
-		OPAQUE(above);
-		first += half & ~above;
+		first += half & ~mask_if_negative(address - space->regions[middle].start);
 		count -= half;
 	}
 	OPAQUE(first);
