@@ -34,6 +34,7 @@ unit_tests = [
   'plt',
   'read_ahead',
   'usercopy',
+  'lanes',
   'hardware',
   'native',
   'space',

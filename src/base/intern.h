@@ -16,8 +16,7 @@ struct intern {
 	VECTOR(struct interned) entries;
 	uint32_t *slots; /* An entry's number plus one, or 0. */
 	size_t slot_count;
-	uint64_t seed; /* Secret, so that names cannot be made to collide. No number depends on it.
-			*/
+	uint64_t seed; /* Secret, so that names cannot be made to collide. */
 	VECTOR(char *) blocks;
 	char *room;
 	size_t room_size;

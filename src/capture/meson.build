@@ -59,6 +59,7 @@ sources += files(
   'kernel/branches.c',
   'kernel/engine.c',
   'kernel/introduce.c',
+  'kernel/lanes.c',
   'kernel/objects.c',
   'kernel/pace.c',
   'kernel/programs.c',

@@ -13,6 +13,7 @@ enum {
 	NATIVE_LINK = 30,
 	NATIVE_CALLEE_SAVED = 0x7ff << 19,
 	NATIVE_SAVE_SLOTS = 11,
+	NATIVE_ORDERS_STORES = false,
 	NATIVE_RED_ZONE = 16, /* The ABI has none, but Go saves its frame pointer there. */
 	NATIVE_CALL_PUSHES = 0,
 	NATIVE_BREAKPOINT = 0,

@@ -11,6 +11,7 @@ enum {
 	NATIVE_SP = 7,
 	NATIVE_HAS_LINK = false,
 	NATIVE_LINK = 0,
+	NATIVE_ORDERS_STORES = true, /* Other CPUs see them in the order they were made. */
 	NATIVE_CALLEE_SAVED = 1 << 3 | 1 << NATIVE_FP | 0xf << 12,
 	NATIVE_SAVE_SLOTS = 6,
 	NATIVE_RED_ZONE = 128,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/bpf/kernel.h"
+#include "capture/bpf/lane.h"
 #include "capture/bpf/shared.h"
 #include "unspool/unspool.bpf.h"
 
@@ -22,6 +23,7 @@ struct preface {
 	/* The task that `sample` describes. */
 	uint64_t task_start_time, task_id, task_cgroups, task_stamp;
 	uint64_t unsignalled; /* Bytes sent since the ring's level was last looked at. */
+	struct lane_writer lane;
 	struct sample_record sample;
 };
 

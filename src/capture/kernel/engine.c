@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "capture/kernel/branches.h"
 #include "capture/kernel/introduce.h"
+#include "capture/kernel/lanes.h"
 #include "capture/kernel/pace.h"
 #include "capture/kernel/records.h"
 #include "capture/kernel/ring.h"
@@ -25,6 +26,7 @@ struct kernel_engine {
 	struct engine engine;
 	struct sampler *programs;
 	struct bpf_ring ring;
+	struct lane_reader lanes;
 	struct record_assembler assembler;
 	struct kernel_spaces spaces;
 	struct kernel_walkers walkers;
@@ -97,14 +99,31 @@ static struct error *take_record(struct kernel_engine *kernel, struct bytes reco
 	return is_complete ? take_sample(kernel, &sample, (const void *)header) : NULL;
 }
 
+/*
+ * Takes the lanes' samples that are older than the ring's next record. If it has none, then nothing
+ * older than those gathered so far can come.
+ */
+static struct error *take_lanes(struct kernel_engine *kernel, const struct record_header *next)
+{
+	uint64_t until = next ? next->time : UINT64_MAX;
+
+	if (next && until > kernel->lanes.gathered_at)
+		TRY(lane_reader_gather(&kernel->lanes));
+	for (struct bytes record; (record = lane_reader_take(&kernel->lanes, until)).size;)
+		TRY(take_record(kernel, record));
+	return NULL;
+}
+
 static struct error *drain(struct engine *engine, bool *is_empty)
 {
 	struct kernel_engine *kernel = kernel_of(engine);
 	uint64_t until = clock_now() + LONGEST_DRAIN;
 	struct bytes record;
 
+	TRY(lane_reader_gather(&kernel->lanes));
 	do {
 		TRY(bpf_ring_take(&kernel->ring, &record));
+		TRY(take_lanes(kernel, (const void *)record.data));
 		if (record.size)
 			TRY(take_record(kernel, record));
 	} while (record.size && clock_now() < until);
@@ -257,6 +276,7 @@ static void destroy(struct engine *engine)
 	record_assembler_deinit(&kernel->assembler);
 	branch_events_deinit(&kernel->branches);
 	pace_deinit(&kernel->pace);
+	lane_reader_deinit(&kernel->lanes);
 	bpf_ring_deinit(&kernel->ring);
 	sampler__destroy(kernel->programs);
 	VECTOR_DEINIT(&kernel->task_events);
@@ -295,6 +315,8 @@ static struct error *set_up(struct kernel_engine *kernel)
 	TRY(bpf_ring_init(&kernel->ring, ring_fd, kernel->programs->rodata->config.ring_size));
 	TRY(pace_init(&kernel->pace, setting->epoll_fd, ring_fd));
 	if (setting->period) {
+		TRY(lane_reader_init(&kernel->lanes, bpf_map__fd(kernel->programs->maps.lanes),
+				     kernel->programs->rodata->config.cpus));
 		TRY(kernel_walkers_serve_sampler(&kernel->walkers));
 		if (setting->options->events.lbr)
 			warn_of(setting->options->warnings,

@@ -87,6 +87,7 @@ static struct error *load(struct sampler *programs, const struct engine_setting 
 	bpf_map__set_max_entries(programs->maps.scratches,
 				 setting->has_tracers ? 2 * config->cpus + SPARE_SCRATCHES
 						      : config->cpus);
+	bpf_map__set_max_entries(programs->maps.lanes, setting->period ? config->cpus : 1);
 	bpf_program__set_autoload(programs->progs.on_sample, setting->period != 0);
 	bpf_map__set_max_entries(programs->maps.ring, (uint32_t)config->ring_size);
 	bpf_map__set_max_entries(programs->maps.followed, by_id ? MAX_FOLLOWED : 1);
