@@ -48,14 +48,13 @@ static const char *recognise(struct bytes file, const struct signature *known, s
 	return NULL;
 }
 
-/* NULL if each byte of ASCII stands for itself. */
-static const char *wide_encoding(struct bytes file)
+/* For a file with no byte order mark. NULL if each byte of ASCII seems to stand for itself. */
+static const char *guess_wide_encoding(struct bytes file)
 {
-	const char *marked = recognise(file, byte_order_marks, ARRAY_COUNT(byte_order_marks));
 	unsigned zeros = 0;
 
-	if (marked || file.size < 8)
-		return marked;
+	if (file.size < 8)
+		return NULL;
 	for (unsigned i = 0; i < 8; i++)
 		zeros |= (unsigned)!file.data[i] << i;
 	return zeros == 0xaa ? "UTF-16LE" : zeros == 0x55 ? "UTF-16BE" : NULL;
@@ -89,6 +88,7 @@ struct error *profile_read(FILE *stream, struct profile **profile)
 {
 	AUTO(gzip_content) content = { 0 };
 	const char *stranger, *encoding;
+	struct error *error;
 	struct bytes file;
 
 	TRY(gzip_content_read(&content, stream, PPROF_SIZE_LIMIT));
@@ -98,10 +98,18 @@ struct error *profile_read(FILE *stream, struct profile **profile)
 	stranger = recognise(file, strangers, ARRAY_COUNT(strangers));
 	if (stranger)
 		return error_new("this is %s", stranger);
-	encoding = wide_encoding(file);
+	encoding = recognise(file, byte_order_marks, ARRAY_COUNT(byte_order_marks));
 	if (encoding)
 		return parse_wide(file, encoding, profile);
-	return is_text(file) ? folded_parse(file, profile) : pprof_parse(file, profile);
+	if (is_text(file))
+		return folded_parse(file, profile);
+	/* pprof that begins with empty fields has its zeros where UTF-16 does, so it goes first. */
+	error = pprof_parse(file, profile);
+	encoding = error ? guess_wide_encoding(file) : NULL;
+	if (!encoding)
+		return error;
+	error_destroy(error);
+	return parse_wide(file, encoding, profile);
 }
 
 struct error *profile_load(const char *path, struct profile **profile)
