@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "capture/bpf/shared.h"
+#include "capture/kernel/records.h"
 #include "checks.h"
 
 enum {
@@ -122,6 +122,34 @@ static void records_arrive_whole_while_more_are_written(void **state)
 	pthread_join(writer, NULL);
 }
 
+static struct sample assemble(struct record_assembler *assembler,
+			      const struct record_header *record, size_t size)
+{
+	struct sample sample = { 0 };
+	bool is_complete;
+
+	assert_succeeds(record_assembler_add(assembler, record, size, &sample, &is_complete));
+	return sample;
+}
+
+TEST(a_deferred_sample_survives_being_overtaken_by_its_lane)
+{
+	const struct page_record page = { { RECORD_PAGE, .time = 1 }, .address = 0x7000 };
+	const struct position_record position = { .header = { RECORD_POSITION, .time = 1 } };
+	const struct sample_record deferred = { .header = { RECORD_SAMPLE, .time = 1 } };
+	const struct sample_record whole = { .header = { RECORD_SAMPLE, .time = 2 } };
+	AUTO(record_assembler) assembler = { 0 };
+	struct sample sample;
+
+	assemble(&assembler, &page.header, sizeof page);
+	assemble(&assembler, &position.header, sizeof position);
+	assert_null(assemble(&assembler, &whole.header, sizeof whole).position);
+	sample = assemble(&assembler, &deferred.header, sizeof deferred);
+	assert_non_null(sample.position);
+	require(sample.piece_count == 1);
+	assert_int_equal(sample.pieces[0].address, page.address);
+}
+
 #define ROAD_TEST(name) cmocka_unit_test_setup_teardown(name, road_create, road_destroy)
 
 int main(void)
@@ -130,6 +158,7 @@ int main(void)
 		ROAD_TEST(samples_come_in_order_of_time_and_only_up_to_a_time),
 		ROAD_TEST(a_full_lane_refuses_and_keeps_what_it_holds),
 		ROAD_TEST(records_arrive_whole_while_more_are_written),
+		cmocka_unit_test(a_deferred_sample_survives_being_overtaken_by_its_lane),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -63,9 +63,10 @@ static struct error *add_note(struct partial_sample *partial, const struct note_
 	return NULL;
 }
 
-static struct sample sample_of(const struct sample_record *record, size_t size,
-			       const struct partial_sample *partial)
+static struct sample sample_of(struct record_assembler *assembler,
+			       const struct sample_record *record, size_t size)
 {
+	const struct partial_sample *partial = assembler->by_scratch.items[record->header.scratch];
 	const uint64_t *frames = (const uint64_t *)(record + 1);
 	struct sample sample = {
 		.time = record->header.time,
@@ -83,10 +84,17 @@ static struct sample sample_of(const struct sample_record *record, size_t size,
 		.count = (size - sizeof *record) / sizeof *frames - record->kernel_frames,
 		.sources = record->sources,
 		.serial = record->serial,
-		.notes = { partial->notes.items, partial->notes.count },
 		.status = record->status,
+		.thread_name = memcpy(assembler->thread_name, record->comm, COMM_SIZE),
 	};
 
+	/*
+	 * Those parts may yet be needed. While a record that is still being written holds up the
+	 * ring, a lane's samples overtake the rest of an earlier one.
+	 */
+	if (partial->time != record->header.time)
+		return sample;
+	sample.notes = (struct bytes){ partial->notes.items, partial->notes.count };
 	if (partial->has_position) {
 		sample.position = &partial->stopped.position;
 		sample.managed = &partial->stopped.managed;
@@ -109,6 +117,10 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 
 	*is_complete = record->kind == RECORD_SAMPLE;
 	TRY(make_room_for(assembler, record->scratch));
+	if (*is_complete) {
+		*sample = sample_of(assembler, (const struct sample_record *)record, size);
+		return NULL;
+	}
 	partial = partial_for(assembler, record);
 	if (record->kind == RECORD_PAGE) {
 		add_page(partial, (const struct page_record *)record);
@@ -119,11 +131,6 @@ struct error *record_assembler_add(struct record_assembler *assembler,
 		partial->branches = *(const struct branches_record *)record;
 	} else if (record->kind == RECORD_NOTE) {
 		return add_note(partial, (const struct note_record *)record);
-	} else {
-		*sample = sample_of((const struct sample_record *)record, size, partial);
-		sample->thread_name =
-			memcpy(assembler->thread_name, ((const struct sample_record *)record)->comm,
-			       COMM_SIZE);
 	}
 	return NULL;
 }
