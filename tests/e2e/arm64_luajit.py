@@ -10,7 +10,7 @@ from stacks import assert_share, describe
 from test_luajit import KINDS, MISSING, TRUTHS, lua_of
 
 COMPILED = ["metamethods", "protected", "coroutines", "callbacks", "inlined", "garbage",
-            "recursion", "exits"]
+            "recursion", "exits", "links"]
 INTERPRETED = ["metamethods", "protected", "coroutines", "callbacks", "garbage", "recursion"]
 # One process takes them in turn, each in a function that is named for it. The chunks are kept, or
 # their names and traces could be collected before the reader comes to them.

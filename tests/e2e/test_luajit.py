@@ -101,6 +101,7 @@ TRUTHS = {
     "recursion": ("fib(;fib){0,19}", ["run" + 12 * ";fib"]),
     "exits": ("start", ["run"]),
     "deep": ("descend(;descend){0,1024}(;leaf)?", ["run" + 1025 * ";descend"]),
+    "links": ("brief|hop(;brief)?", ["run;hop"]),
 }
 
 

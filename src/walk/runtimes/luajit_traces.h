@@ -6,6 +6,7 @@
 enum {
 	LUAJIT_MOST_SEARCHED_TRACES = 8192,
 	LUAJIT_TRACE_COUNT_OFFSET = 12, /* From J->trace to J->sizetrace. */
+	LUAJIT_TAIL_BYTES = 12,		/* At most, to free a trace's stack and jump to the next. */
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
 	LUAJIT_CODE_UNIT = 1, /* MCode, in which a snapshot counts its offset. */
 #else
@@ -118,14 +119,28 @@ WALK_FUNCTION uint64_t luajit_read_snapshot(struct walk *walk)
 								 : 0;
 }
 
+static ALWAYS_INLINE bool luajit_is_in_tail(const struct luajit_work *work)
+{
+	return !work->trace.loop &&
+	       work->trace.code + work->trace.code_size - work->native_pc <= LUAJIT_TAIL_BYTES;
+}
+
 /* Pushes the frames of the trace that has been read, whose own begin at `base`. */
 static ALWAYS_INLINE bool luajit_try_snapshot(struct walk *walk, uint64_t base)
 {
-	uint64_t top = luajit_read_snapshot(walk);
+	uint64_t top = luajit_read_snapshot(walk), pc = (top >> 8) + 4;
 	bool is_done;
 
+	if (!top)
+		return false;
+	/*
+	 * A trace that goes on in another stores its frames, and then moves its base to the
+	 * topmost. The snapshot would add them a second time.
+	 */
+	if (luajit_is_in_tail(LUAJIT_WORK(walk)) && luajit_try(walk, base, pc, LUAJIT_INSIDE))
+		return true;
 	LUAJIT_WORK(walk)->trace_base = base;
-	is_done = top && luajit_try(walk, base + 8 * (top & 0xff), (top >> 8) + 4, LUAJIT_INSIDE);
+	is_done = luajit_try(walk, base + 8 * (top & 0xff), pc, LUAJIT_INSIDE);
 	LUAJIT_WORK(walk)->trace_base = 0;
 	return is_done;
 }

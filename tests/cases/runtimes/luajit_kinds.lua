@@ -83,6 +83,19 @@ function modes.recursion()
   sink[1] = fib(20)
 end
 
+-- The trace of `hop` ends inside `brief`, where it jumps to the trace of that loop.
+local function brief(n)
+  for i = 1, n do sink[1] = i end
+  return n
+end
+local function hop() return 1 + brief(2) end
+
+function modes.links()
+  brief(200)
+  for _ = 1, 5000 do hop() end
+end
+jit.off(modes.links)
+
 -- The exits never grow side traces.
 function modes.exits()
   jit.opt.start("maxside=0")
