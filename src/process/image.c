@@ -278,7 +278,8 @@ static bool lacks(const struct table *table, uint64_t address)
 {
 	struct region region = table_region(table, address, address + 1, 0);
 
-	return packed_kind(table_search(table, &region, address)) == PACKED_NONE;
+	return packed_kind(table_search(table, &region, address, &(struct rule_extent){ 0 })) ==
+	       PACKED_NONE;
 }
 
 static bool is_large(const struct elf_file *elf)

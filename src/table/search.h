@@ -21,10 +21,10 @@ static ALWAYS_INLINE const uint32_t *table_at(const void *table, uint32_t positi
 }
 
 /*
- * The last of `count` entries that is at most `key`, or else the first. With no branch on the
- * entries, there is nothing to mispredict, and the verifier has few paths to follow.
+ * The place of the last of `count` entries that is at most `key`, or else of the first. With no
+ * branch on the entries, there is nothing to mispredict, and the verifier has few paths to follow.
  */
-static ALWAYS_INLINE uint32_t table_bisect(const uint32_t *page, uint64_t first, uint64_t count,
+static ALWAYS_INLINE uint64_t table_bisect(const uint32_t *page, uint64_t first, uint64_t count,
 					   uint64_t key)
 {
 	/* They seldom take more than two cache lines, which can be fetched together. */
@@ -36,18 +36,23 @@ static ALWAYS_INLINE uint32_t table_bisect(const uint32_t *page, uint64_t first,
 		first += half & ~mask_if_negative(key - page[(first + half) % TABLE_PAGE_WORDS]);
 		count -= half;
 	}
-	return page[first % TABLE_PAGE_WORDS];
+	return first;
 }
 
-/* The packed rule for `address`, which lies in `region`. */
+/*
+ * The packed rule for `address`, which lies in `region`. `extent` is set to addresses around it
+ * that have that rule too. It may reach out of the region.
+ */
 static ALWAYS_INLINE uint64_t table_search(const void *table, const struct region *region,
-					   uint64_t address)
+					   uint64_t address, struct rule_extent *extent)
 {
 	uint64_t offset = address - region->base, bucket = offset >> TABLE_BUCKET_BITS;
 	uint32_t key = (uint32_t)offset << TABLE_RULE_BITS | TABLE_RULE_MASK;
 	uint32_t place = region->index + (uint32_t)bucket, first, count, entry;
+	uint64_t found, from = 0, to = TABLE_BUCKET_BYTES;
 	const uint32_t *word;
 
+	*extent = (struct rule_extent){ address, 1 };
 	if (bucket >= region->buckets || !(word = table_page(table, place / TABLE_PAGE_WORDS)))
 		return packed_of_kind(PACKED_NONE);
 	first = word[place % TABLE_PAGE_WORDS];
@@ -58,13 +63,21 @@ static ALWAYS_INLINE uint64_t table_search(const void *table, const struct regio
 	count = word[place % TABLE_PAGE_WORDS] - first;
 	if (!(word = table_page(table, first / TABLE_PAGE_WORDS)))
 		return packed_of_kind(PACKED_NONE);
-	entry = table_bisect(word, first, count, key);
-	if (UNLIKELY(!count || entry > key)) {
+	found = table_bisect(word, first, count, key);
+	entry = word[found % TABLE_PAGE_WORDS];
+	if (LIKELY(count && entry <= key)) {
+		from = entry >> TABLE_RULE_BITS;
+		if (LIKELY(++found - first < count))
+			to = word[found % TABLE_PAGE_WORDS] >> TABLE_RULE_BITS;
+	} else {
+		if (count)
+			to = entry >> TABLE_RULE_BITS;
 		/* The rule began in an earlier bucket. */
 		if (!(word = table_at(table, first - 1, 1)))
 			return packed_of_kind(PACKED_NONE);
 		entry = *word;
 	}
+	*extent = (struct rule_extent){ address - offset % TABLE_BUCKET_BYTES + from, to - from };
 	word = table_at(table, (entry & TABLE_RULE_MASK) * 2, 2);
 	return word ? word[0] | (uint64_t)word[1] << 32 : packed_of_kind(PACKED_NONE);
 }

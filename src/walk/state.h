@@ -17,7 +17,10 @@ enum {
 	WALK_WINDOW = 4096,	/* No page is smaller. */
 	WALK_GAP = 2048,	/* It costs less to read again than to copy a frame of this size. */
 	WALK_REACHES = 16,
-	WALK_CACHE_SIZE = 8192,
+	WALK_RUN = 40, /* Frames in one call of walk_advance(), which costs more than a frame. */
+	WALK_CACHE_SETS = 2048,
+	WALK_CACHE_WAYS = 3,
+	WALK_CACHE_BLOCK_BITS = 9, /* Frames in one block of code share a set. */
 	WALK_MAX_STACK_SWITCHES = 64,
 	WALK_PREFACE_WORDS = 48,
 	MOST_HIJACKED = 64, /* The kernel's limit on nested uretprobes. */
@@ -97,10 +100,21 @@ struct hijacked_returns {
 	} returns[MOST_HIJACKED];
 };
 
+/* A rule, and the frames that it is good for. */
 struct cached_rule {
-	uint64_t tag; /* The frame, xor the salt. */
+	uint64_t start; /* Plus the salt. */
 	uint64_t rule;
+	uint32_t size;
 };
+
+/* As many of those as fit in a cache line, the latest first. */
+struct cache_set {
+	uint64_t starts[WALK_CACHE_WAYS];
+	uint64_t rules[WALK_CACHE_WAYS];
+	uint32_t sizes[WALK_CACHE_WAYS];
+};
+
+_Static_assert(sizeof(struct cache_set) == 64, "must fill a line");
 
 /* What every walk touches is kept together, since each line and page of it is a cache miss. */
 struct walk {
@@ -128,10 +142,11 @@ struct walk {
 
 	struct region region; /* The last one searched. */
 	uint64_t region_salt;
-	uint32_t space;	    /* The environment's number for the address space. */
-	uint32_t is_strict; /* As in struct walk_target. */
-	uint64_t value;	    /* What the last read gave. */
-	uint64_t code;	    /* Likewise, of code. */
+	struct rule_extent extent; /* Of the rule that was found there. */
+	uint32_t space;		   /* The environment's number for the address space. */
+	uint32_t is_strict;	   /* As in struct walk_target. */
+	uint64_t value;		   /* What the last read gave. */
+	uint64_t code;		   /* Likewise, of code. */
 	struct hijacked_returns hijacked;
 
 	uint8_t window[WALK_WINDOW + 8]
@@ -141,8 +156,8 @@ struct walk {
 	uint64_t frames[WALK_MAX_FRAMES]; /* Innermost first. */
 	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
 	uint64_t trail[WALK_MAX_FRAMES];
-	/* In pairs, the newer first. The host's malloc() would not align them. */
-	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(WALK_LINE)));
+	/* The host's malloc() would not align them. */
+	struct cache_set cache[WALK_CACHE_SETS] __attribute__((aligned(WALK_LINE)));
 
 	/* A step by a general rule. */
 	struct general_rule general;

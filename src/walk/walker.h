@@ -2,21 +2,16 @@
 #pragma once
 
 #include "table/search.h"
+#include "walk/cache.h"
 #include "walk/frame_pointer.h"
 #include "walk/general.h"
 #include "walk/managed.h"
 
 enum {
-	WALK_RUN = 40, /* Frames in one call of walk_advance(), which costs more than a frame. */
 	WALK_DIRECT_RUNS = 4, /* Calls that are spared the cost of a loop's callback. */
 };
 
 #define RULE_NOT_SOUGHT UINT64_MAX
-
-static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
-{
-	return &walk->cache[(frame >> 1 ^ frame >> 12) & (WALK_CACHE_SIZE - 2)];
-}
 
 /* Loads the lines that every walk touches, all at once. */
 static ALWAYS_INLINE void walk_warm(struct walk *walk)
@@ -33,17 +28,7 @@ static ALWAYS_INLINE void walk_warm(struct walk *walk)
 	PREFETCH(walk->trail[0]);
 }
 
-/*
- * The next walk is likely to share frames with the last. Each rule that it needs is a cache miss
- * that waits for the one before; these loads take them all at once.
- */
-static ALWAYS_INLINE void walk_prefetch(struct walk *walk)
-{
-	for (uint64_t i = 1; i < WALK_RUN && i < walk->count; i++)
-		PREFETCH(cache_entry(walk, walk->frames[i])->tag);
-}
-
-/* Searches the tables. For a general rule, also fills `walk->general`. */
+/* Searches the tables, and sets `walk->extent`. For a general rule, also fills `walk->general`. */
 WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 {
 	const struct general_rule *general;
@@ -51,6 +36,7 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 	uint64_t rule, claim;
 
 	WALK_REQUIRE(walk);
+	walk->extent = (struct rule_extent){ address, 1 };
 	if (walk->region_salt != walk->salt || address - walk->region.start >= walk->region.size) {
 		if (!env_find_region(walk, address))
 			return packed_of_kind(PACKED_NO_MAPPING);
@@ -64,7 +50,12 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 	table = env_table(walk);
 	if (!table)
 		return packed_of_kind(PACKED_NO_MAPPING);
-	rule = table_search(table, &walk->region, address);
+	rule = table_search(table, &walk->region, address, &walk->extent);
+	/* The next region may be another file's, or be claimed by a runtime. */
+	if (UNLIKELY(walk->extent.start < walk->region.start ||
+		     walk->extent.start + walk->extent.size >
+			     walk->region.start + walk->region.size))
+		walk->extent = (struct rule_extent){ address, 1 };
 	if (packed_kind(rule) != PACKED_GENERAL)
 		return claim | rule;
 	general = (const void *)table_at(table, (uint32_t)(rule >> 32), TABLE_GENERAL_WORDS);
@@ -74,29 +65,30 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 	return claim | rule;
 }
 
-/* The current frame's rule, which is not the first of its pair in the cache. */
+/* The current frame's rule, which is not the first of its set in the cache. */
 WALK_FUNCTION uint64_t walk_learn_rule(struct walk *walk)
 {
-	struct cached_rule *pair;
+	struct cache_set *set;
 	uint64_t frame, rule;
 
 	WALK_REQUIRE(walk);
 	frame = walk->at.frame;
-	pair = cache_entry(walk, frame);
-	rule = pair[1].rule;
-	if (pair[1].tag != (frame ^ walk->salt)) {
-		rule = walk_search(walk, frame_address(frame));
-		/* A frame that waits for a call has been set up, so the fast path can take it. */
-		if (UNLIKELY(rule == packed_of_kind(PACKED_ANONYMOUS)) && !walk_is_exact(walk))
-			rule = walk_follows_call(walk, frame + 1) > 0
-				       ? RULE_WITH_FRAME
-				       : packed_of_kind(PACKED_NO_CALL);
-	}
-	if (packed_kind(rule) < PACKED_GENERAL) {
-		pair[1] = pair[0];
-		pair[0] = (struct cached_rule){ frame ^ walk->salt, rule };
-	}
-	return rule;
+	set = cache_set_of(walk, frame);
+#pragma GCC unroll 2
+	for (int way = 1; way < WALK_CACHE_WAYS; way++)
+		if (cache_serves(walk, set, way))
+			return cache_put_first(set, way, cache_get(set, way));
+	rule = walk_search(walk, frame_address(frame));
+	/* A frame that waits for a call has been set up, so the fast path can take it. */
+	if (UNLIKELY(rule == packed_of_kind(PACKED_ANONYMOUS)) && !walk_is_exact(walk))
+		rule = walk_follows_call(walk, frame + 1) > 0 ? RULE_WITH_FRAME
+							      : packed_of_kind(PACKED_NO_CALL);
+	if (packed_kind(rule) >= PACKED_GENERAL)
+		return rule;
+	return cache_put_first(
+		set, WALK_CACHE_WAYS - 1,
+		(struct cached_rule){ (walk->extent.start | (frame & FRAME_EXACT)) + walk->salt,
+				      rule, (uint32_t)walk->extent.size });
 }
 
 static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
@@ -153,12 +145,11 @@ WALK_FUNCTION int walk_step(struct walk *walk, uint64_t rule)
 	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
 		return OUTCOME_BAD_FRAME;
 	if (rule == RULE_NOT_SOUGHT) {
-		const struct cached_rule *cached;
+		const struct cache_set *set;
 
 		walk_pass_trampoline(walk);
-		cached = cache_entry(walk, walk->at.frame);
-		rule = cached->tag == (walk->at.frame ^ walk->salt) ? cached->rule
-								    : walk_learn_rule(walk);
+		set = cache_set_of(walk, walk->at.frame);
+		rule = cache_serves(walk, set, 0) ? set->rules[0] : walk_learn_rule(walk);
 	}
 	if (packed_kind(rule) == PACKED_NO_MAPPING)
 		return WALK_DEFERRED;
@@ -268,10 +259,10 @@ WALK_FUNCTION int walk_advance(struct walk *walk)
 		return leave_to_step(walk, RULE_NOT_SOUGHT);
 #pragma GCC unroll 1
 	for (int taken = 0; taken < WALK_RUN; taken++) {
-		const struct cached_rule *cached = cache_entry(walk, walk->at.frame);
-		uint64_t rule = cached->rule, sp, cfa;
+		const struct cache_set *set = cache_set_of(walk, walk->at.frame);
+		uint64_t rule = set->rules[0], sp, cfa;
 
-		if (UNLIKELY(cached->tag != (walk->at.frame ^ walk->salt))) {
+		if (UNLIKELY(!cache_serves(walk, set, 0))) {
 			if (UNLIKELY(needs_care(walk)))
 				return leave_to_step(walk, RULE_NOT_SOUGHT);
 			rule = walk_learn_rule(walk);

@@ -22,8 +22,12 @@ static void check_lookup(const struct row_set *rows, const struct table *table, 
 {
 	struct region region = table_region(table, address + BIAS, address + BIAS + 1, BIAS);
 	const struct row *row = row_set_find(rows, address);
-	uint64_t found = table_search(table, &region, address + BIAS);
+	struct rule_extent extent, other;
+	uint64_t found = table_search(table, &region, address + BIAS, &extent);
 
+	FUZZ_REQUIRE(address + BIAS - extent.start < extent.size);
+	FUZZ_REQUIRE(found == table_search(table, &region, extent.start, &other));
+	FUZZ_REQUIRE(found == table_search(table, &region, extent.start + extent.size - 1, &other));
 	if (row && packed_kind(found) == PACKED_GENERAL) {
 		const void *stored = table_at(table, (uint32_t)(found >> 32), TABLE_GENERAL_WORDS);
 		struct general_rule general = general_rule_of(row_set_rule(rows, row->rule));

@@ -19,16 +19,36 @@ static struct value_rule saved_at(int32_t offset)
 	return (struct value_rule){ VALUE_LOAD, RULE_BASE_CFA, .offset = offset };
 }
 
+static uint64_t packed_rule_of(const struct row_set *rows, const struct row *row)
+{
+	require(!row || rows->rules.entries.items);
+	return row ? rule_pack(row_set_rule(rows, row->rule)) : packed_of_kind(PACKED_NONE);
+}
+
+/* It must hold the address, and all of it must have that address's rule, or else none. */
+static void check_extent(const struct row_set *rows, uint64_t address, struct rule_extent extent)
+{
+	const struct row *own = row_set_find(rows, address), *row;
+	uint64_t start = extent.start - BIAS;
+
+	assert_true(address - start < extent.size);
+	for (uint64_t at = start; at - start < extent.size; at = row ? row_end(row) : at + 1) {
+		row = row_set_find(rows, at);
+		if (packed_rule_of(rows, row) != packed_rule_of(rows, own))
+			fail_msg("the extent of %#lx takes in %#lx", address, at);
+	}
+}
+
 static void check_address(const struct row_set *rows, const struct table *table, uint64_t address)
 {
 	struct region region = table_region(table, address + BIAS, UINT64_MAX, BIAS);
 	const struct row *row = row_set_find(rows, address);
-	uint64_t found = table_search(table, &region, address + BIAS);
-	uint64_t expected = packed_of_kind(PACKED_NONE);
+	struct rule_extent extent;
+	uint64_t found = table_search(table, &region, address + BIAS, &extent);
+	uint64_t expected;
 
 	require(!row || rows->rules.entries.items);
-	if (row)
-		expected = rule_pack(row_set_rule(rows, row->rule));
+	expected = packed_rule_of(rows, row);
 	if (row && packed_kind(found) == PACKED_GENERAL) {
 		const void *stored = table_at(table, (uint32_t)(found >> 32), TABLE_GENERAL_WORDS);
 		struct general_rule general = general_rule_of(row_set_rule(rows, row->rule));
@@ -39,6 +59,7 @@ static void check_address(const struct row_set *rows, const struct table *table,
 	}
 	if (found != expected)
 		fail_msg("at %#lx: found %#lx, not %#lx", address, found, expected);
+	check_extent(rows, address, extent);
 }
 
 static void check_boundaries(const struct row_set *rows, const struct table *table)

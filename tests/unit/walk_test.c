@@ -32,6 +32,7 @@ struct scene {
 	struct walk_position start;
 	uint64_t low, high; /* What was captured. */
 	VECTOR(struct word) words;
+	uint64_t code_size;
 	unsigned searches;
 	size_t bytes_read;
 };
@@ -79,9 +80,10 @@ static bool scene_code(void *context, uint64_t address, struct walk_code *code)
 	struct scene *scene = context;
 
 	scene->searches++;
-	if (address - CODE >= 0x10000)
+	if (address - CODE >= scene->code_size)
 		return false;
-	*code = (struct walk_code){ table_region(&scene->table, address, CODE + 0x10000, CODE),
+	*code = (struct walk_code){ table_region(&scene->table, CODE, CODE + scene->code_size,
+						 CODE),
 				    &scene->table, CODE };
 	return true;
 }
@@ -110,6 +112,7 @@ static int scene_create(void **state)
 	scene->rows.arch = arch_of_host();
 	scene->target = (struct walk_target){ scene_code, scene_read, scene,
 					      .salt = UINT64_C(0x9e3779b97f4a7c15) };
+	scene->code_size = 0x10000;
 	scene->low = STACK - NATIVE_RED_ZONE;
 	scene->high = UINT64_C(1) << 47;
 	walk_position_of(&(struct native_frame){ .pc = in(1), .sp = STACK }, &scene->start);
@@ -477,6 +480,38 @@ SCENE(rules_are_cached_until_the_salt_changes)
 	assert_true(scene->searches > 0);
 }
 
+SCENE(one_search_serves_a_whole_row_and_no_more)
+{
+	define(scene, 1, based_on(NATIVE_SP, 8));
+	define(scene, 2, based_on(NATIVE_SP, 16));
+	define(scene, 3, based_on(NATIVE_SP, 24));
+	put(scene, 0, returns_to(2));
+	put(scene, 16, returns_to(OUTERMOST));
+	put(scene, 24, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 2 0 whole");
+	scene->searches = 0;
+	put(scene, 0, CODE + UINT64_C(2) * FUNCTION_SIZE + 1);
+	assert_walk(scene, "1* 2 0 whole");
+	put(scene, 0, CODE + UINT64_C(3) * FUNCTION_SIZE);
+	assert_walk(scene, "1* 2 0 whole");
+	assert_int_equal(scene->searches, 0);
+	put(scene, 16, 0);
+	put(scene, 0, CODE + UINT64_C(3) * FUNCTION_SIZE + 1);
+	assert_walk(scene, "1* 3 0 whole");
+}
+
+SCENE(a_cached_row_ends_with_its_mapping)
+{
+	scene->code_size = returns_to(2) - CODE;
+	define(scene, 1, based_on(NATIVE_SP, 8));
+	define(scene, 2, based_on(NATIVE_SP, 16));
+	put(scene, 0, returns_to(2));
+	put(scene, 16, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 2 0 whole");
+	put(scene, 0, returns_to(2) + 1);
+	assert_walk(scene, "1* no_mapping");
+}
+
 /* This process, with the table of each file that a walk has reached. */
 struct live {
 	struct live_file {
@@ -590,6 +625,8 @@ int main(void)
 		SCENE_TEST(the_depth_limit_is_exact),
 		SCENE_TEST(a_popped_register_needs_no_red_zone),
 		SCENE_TEST(rules_are_cached_until_the_salt_changes),
+		SCENE_TEST(one_search_serves_a_whole_row_and_no_more),
+		SCENE_TEST(a_cached_row_ends_with_its_mapping),
 		cmocka_unit_test(a_live_stack_equals_backtrace_through_libc_and_a_signal),
 	};
 

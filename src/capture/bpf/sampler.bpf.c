@@ -59,7 +59,7 @@ int on_sample(struct sample_context *context)
 		describe_task(scratch, task);
 	}
 	begin_sample(scratch, task, cpu);
-	walk_prefetch(&scratch->walk);
+	cache_prefetch(&scratch->walk);
 	where = native_is_kernel_address(context->interrupted.pc) ? IN_KERNEL : IN_USER_CODE;
 	if (config.with_branches && where == IN_KERNEL && is_between_modes(context, scratch, task))
 		where = BETWEEN_MODES;
