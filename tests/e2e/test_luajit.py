@@ -122,6 +122,17 @@ def test_kinds_of_frame(mode: str, jit: str, branch: int, record: Recorder) -> N
                      lambda s: s.holds(*chain.split(";")), f"hold {chain[:80]}")
 
 
+def test_a_trace_that_ends_in_its_own_function(luajit: str, record: Recorder) -> None:
+    inner = 1 + next(number for number, line in enumerate(KINDS.read_text().splitlines())
+                     if "Reached only through" in line)
+    recording = record.launched([luajit, KINDS, 1, "relinks"], "-F", 9999)
+    callers = Counter[str]()
+    for stack, count in lua_frames(recording.profile).items():
+        if len(stack) > 1 and stack[0][0] == "again" and stack[0][2] == inner:
+            callers[";".join(frame[0] for frame in stack[1:-1])] += count
+    assert set(callers) <= {"via;again;run", "warm;run"} and callers["via;again;run"] > 100
+
+
 @pytest.mark.parametrize("jit", ["-jon", "-joff"])
 def test_stacks_agree_with_traceback(jit: str, record: Recorder, tmp_path: Path) -> None:
     # A traceback shortens long paths.

@@ -62,7 +62,7 @@ struct luajit_trace {
 	uint32_t start_instruction, code_size;
 	uint64_t code;
 	uint32_t loop;
-	uint16_t children, stack_bytes;
+	uint16_t children, stack_bytes, number, link;
 };
 
 /* SnapShot. */

@@ -6,7 +6,6 @@
 enum {
 	LUAJIT_MOST_SEARCHED_TRACES = 8192,
 	LUAJIT_TRACE_COUNT_OFFSET = 12, /* From J->trace to J->sizetrace. */
-	LUAJIT_TAIL_BYTES = 12,		/* At most, to free a trace's stack and jump to the next. */
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
 	LUAJIT_CODE_UNIT = 1, /* MCode, in which a snapshot counts its offset. */
 #else
@@ -119,10 +118,18 @@ WALK_FUNCTION uint64_t luajit_read_snapshot(struct walk *walk)
 								 : 0;
 }
 
+/* Whether all that is left of the trace is to free its stack, if it has any, and jump to another.
+ */
 static ALWAYS_INLINE bool luajit_is_in_tail(const struct luajit_work *work)
 {
-	return !work->trace.loop &&
-	       work->trace.code + work->trace.code_size - work->native_pc <= LUAJIT_TAIL_BYTES;
+	uint64_t stack = work->trace.stack_bytes, size;
+
+	if (NATIVE_HAS_LINK)
+		size = stack ? 8 : 4;
+	else
+		size = 5 + (stack > INT8_MAX ? 7U : stack ? 4U : 0U);
+	return work->trace.link && !work->trace.loop &&
+	       work->trace.code + work->trace.code_size - work->native_pc <= size;
 }
 
 /* Pushes the frames of the trace that has been read, whose own begin at `base`. */
@@ -137,8 +144,8 @@ static ALWAYS_INLINE bool luajit_try_snapshot(struct walk *walk, uint64_t base)
 	 * A trace that goes on in another stores its frames, and then moves its base to the
 	 * topmost. The snapshot would add them a second time.
 	 */
-	if (luajit_is_in_tail(LUAJIT_WORK(walk)) && luajit_try(walk, base, pc, LUAJIT_INSIDE))
-		return true;
+	if (luajit_is_in_tail(LUAJIT_WORK(walk)))
+		return luajit_try(walk, base, pc, LUAJIT_INSIDE);
 	LUAJIT_WORK(walk)->trace_base = base;
 	is_done = luajit_try(walk, base + 8 * (top & 0xff), pc, LUAJIT_INSIDE);
 	LUAJIT_WORK(walk)->trace_base = 0;

@@ -96,6 +96,23 @@ function modes.links()
 end
 jit.off(modes.links)
 
+-- The same, but the trace ends in the function that it began in, two frames further on.
+local again
+local function via() return 1 + again(false, 2, 2) end
+function again(is_outer, n, _)
+  if is_outer then return 1 + via() end
+  for i = 1, n do sink[1] = i end -- Reached only through `via`, or `warm`.
+  return n
+end
+local function warm() return 1 + again(false, 500) end
+
+function modes.relinks()
+  warm()
+  for _ = 1, 5000 do again(true) end
+end
+jit.off(warm)
+jit.off(modes.relinks)
+
 -- The exits never grow side traces.
 function modes.exits()
   jit.opt.start("maxside=0")
