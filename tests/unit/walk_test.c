@@ -480,6 +480,31 @@ SCENE(rules_are_cached_until_the_salt_changes)
 	assert_true(scene->searches > 0);
 }
 
+/* mov %r12, %rbx; add $24, %rsp; ret */
+static size_t read_moving_code(void *context, uint64_t address, void *into, size_t size)
+{
+	static const uint8_t code[] = { 0x4c, 0x89, 0xe3, 0x48, 0x83, 0xc4, 0x18, 0xc3 };
+
+	(void)context;
+	if (address - in(1) >= sizeof code)
+		return 0;
+	size = MIN(size, in(1) + sizeof code - address);
+	memcpy(into, code + (address - in(1)), size);
+	return size;
+}
+
+SCENE(a_look_ahead_outlasts_a_register_that_has_moved)
+{
+	scene->target.read_code = read_moving_code;
+	define(scene, 2, based_on(RBX, 8));
+	scene->start.registers[RBX] = STACK + 64;
+	put(scene, 24, returns_to(OUTERMOST));
+	put(scene, 64, returns_to(OUTERMOST));
+	assert_walk(scene, "1* 0 whole");
+	put(scene, 24, returns_to(2));
+	assert_walk(scene, "1* 2 lost_register");
+}
+
 SCENE(one_search_serves_a_whole_row_and_no_more)
 {
 	define(scene, 1, based_on(NATIVE_SP, 8));
@@ -624,6 +649,7 @@ int main(void)
 		SCENE_TEST(a_loop_of_frames_ends),
 		SCENE_TEST(the_depth_limit_is_exact),
 		SCENE_TEST(a_popped_register_needs_no_red_zone),
+		SCENE_TEST(a_look_ahead_outlasts_a_register_that_has_moved),
 		SCENE_TEST(rules_are_cached_until_the_salt_changes),
 		SCENE_TEST(one_search_serves_a_whole_row_and_no_more),
 		SCENE_TEST(a_cached_row_ends_with_its_mapping),
