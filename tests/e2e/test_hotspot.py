@@ -123,6 +123,16 @@ def test_intrinsic_stubs(jdk: Jdk, record: Recorder) -> None:
           "main;intrinsics(;copy)?", r"Kinds.copy.*\[StubRoutines")
 
 
+@pytest.mark.parametrize("is_interpreted", [False, True], ids=["from_c2", "from_interpreter"])
+def test_intrinsics_that_push(jdk: Jdk, is_interpreted: bool, record: Recorder) -> None:
+    flags = ["-Xbatch", "-XX:-TieredCompilation", *NO_INLINING,
+             *["-XX:CompileCommand=exclude,Kinds::strings"] * is_interpreted]
+    recording = record.launched(jdk.kinds("strings", 0.8, *flags), "-F", 999)
+    check(recording, "main;strings(;comparing)?", "Kinds.comparing")
+    if not is_interpreted:
+        assert recording.stats["walked_in_kernel"] >= 0.8 * recording.stats["samples"]
+
+
 def test_method_handles(jdk: Jdk, record: Recorder) -> None:
     check(record.launched(jdk.kinds("handles", 0.8, *NO_INLINING), "-F", 1999),
           "main;handles(;viaHandle(;leaf)?)?", "Kinds.viaHandle.*LambdaForm.*Kinds.leaf", 20)

@@ -11,6 +11,7 @@ enum {
 	BYTECODE_REGISTER = R13,
 	BYTECODE_SLOT = 64,
 	FIXED_FRAME_BYTES = 72,
+	MOST_PUSHED_BYTES = 96,
 };
 
 static ALWAYS_INLINE bool begins_return_barrier(uint64_t code)
@@ -166,12 +167,33 @@ WALK_FUNCTION int hotspot_partial_frame(struct walk *walk, uint64_t pc, int is_i
 	return 0;
 }
 
+/*
+ * How much C2's intrinsics have pushed below an interrupted frame, or -1 if that is in doubt.
+ * String.indexOf pushes the old stack pointer last. String.compareTo and others push one word,
+ * which shows because a frame is aligned.
+ */
+WALK_FUNCTION int hotspot_pushed_bytes(struct walk *walk, uint64_t frame_size)
+{
+	uint64_t sp, saved;
+
+	WALK_REQUIRE(walk);
+	sp = walk->at.registers[NATIVE_SP];
+	saved = hotspot_stack_word(walk, sp);
+	if (saved % 16 == 0 && is_just_above(saved, sp + 8, MOST_PUSHED_BYTES) &&
+	    try_frame(walk, saved + frame_size, true))
+		return sp % 16 || !try_frame(walk, sp + frame_size, true) ? (int)(saved - sp) : -1;
+	if (sp % 16 == 0)
+		return 0;
+	return hotspot_called_here(walk, hotspot_take_caller(walk, sp + 8 + frame_size, true)) ? 8
+											       : -1;
+}
+
 static ALWAYS_INLINE int leave_compiled(struct walk *walk, uint64_t pc, uint64_t frame_size,
 					bool is_in_prologue, bool is_in_stub)
 {
 	bool is_doubtful = HOTSPOT(walk)->barriers_push && !IS_AMONG_JAVA(walk);
 	uint64_t sp = walk->at.registers[NATIVE_SP];
-	int partial = 0;
+	int partial = 0, pushed;
 
 	if (walk_is_exact(walk))
 		partial =
@@ -183,6 +205,10 @@ static ALWAYS_INLINE int leave_compiled(struct walk *walk, uint64_t pc, uint64_t
 		describe_frame(walk, HOTSPOT_DISPATCH, 0, 0);
 	if (partial || !frame_size)
 		return try_frame(walk, sp + (partial == 16 ? 16U : 8U), partial == 16)
+			       ? hotspot_leave(walk, true)
+			       : hotspot_leave_by_code(walk, false);
+	if (walk_is_exact(walk) && (pushed = hotspot_pushed_bytes(walk, frame_size)))
+		return pushed > 0 && try_frame(walk, sp + (uint64_t)pushed + frame_size, true)
 			       ? hotspot_leave(walk, true)
 			       : hotspot_leave_by_code(walk, false);
 	/* A small frame is made by sub, and rbp is stored in it afterwards. */

@@ -55,6 +55,19 @@ public class Kinds {
         while (running()) for (int i = 0; i < 100; i++) copy(from, to);
     }
 
+    // C2 expands these in place, and pushes registers in the middle of the method.
+    static int comparing(String[] words, char[] letters) {
+        int sum = new String(letters).indexOf("xyz");
+        for (int i = 1; i < words.length; i++) sum += words[i].compareTo(words[i - 1]);
+        return sum;
+    }
+    static void strings() {
+        String[] words = new String[100];
+        for (int i = 0; i < words.length; i++) words[i] = "a".repeat(200) + i;
+        char[] letters = "b".repeat(2000).toCharArray();
+        while (running()) for (int i = 0; i < 100; i++) sink += comparing(words, letters);
+    }
+
     static long viaHandle(MethodHandle handle) throws Throwable { return (long) handle.invokeExact(sink); }
     static void handles() throws Throwable {
         MethodHandle handle = MethodHandles.lookup().findStatic(
@@ -165,6 +178,7 @@ public class Kinds {
             case "exceptions" -> exceptions();
             case "unicode" -> gr\u00f6\u00dfe\ud835\udc65();
             case "intrinsics" -> intrinsics();
+            case "strings" -> strings();
             case "handles" -> handles();
             case "deoptimised" -> deoptimised();
             case "jni" -> jni();
