@@ -1,40 +1,17 @@
-/* The rules that earlier walks have found. Part of walk/walker.h. */
+/*
+ * The rules that earlier walks have found. Part of walk/walker.h.
+ *
+ * The fast path looks a frame up by its very address. Behind that are the rows that searches have
+ * found, since most new addresses lie in a row that has been seen. Rows alone would not do: those
+ * of small functions lie so close that they push each other out.
+ */
 #pragma once
 
 #include "walk/state.h"
 
-/* An interrupted frame goes to another set, where it pushes out no caller's rule. */
-static ALWAYS_INLINE struct cache_set *cache_set_of(struct walk *walk, uint64_t frame)
+static ALWAYS_INLINE struct cached_rule *cache_entry(struct walk *walk, uint64_t frame)
 {
-	return &walk->cache[(frame >> WALK_CACHE_BLOCK_BITS ^ frame >> 46) % WALK_CACHE_SETS];
-}
-
-static ALWAYS_INLINE bool cache_serves(const struct walk *walk, const struct cache_set *set,
-				       int way)
-{
-	return walk->at.frame + walk->salt - set->starts[way] < set->sizes[way];
-}
-
-static ALWAYS_INLINE struct cached_rule cache_get(const struct cache_set *set, int way)
-{
-	return (struct cached_rule){ set->starts[way], set->rules[way], set->sizes[way] };
-}
-
-static ALWAYS_INLINE void cache_put(struct cache_set *set, int way, struct cached_rule cached)
-{
-	set->starts[way] = cached.start;
-	set->rules[way] = cached.rule;
-	set->sizes[way] = cached.size;
-}
-
-/* Puts a rule first in its set. What was in `way` is lost, and those before it move back. */
-static ALWAYS_INLINE uint64_t cache_put_first(struct cache_set *set, int way,
-					      struct cached_rule cached)
-{
-	for (; way; way--)
-		cache_put(set, way, cache_get(set, way - 1));
-	cache_put(set, 0, cached);
-	return cached.rule;
+	return &walk->cache[(frame >> 1 ^ frame >> 12) & (WALK_CACHE_SIZE - 2)];
 }
 
 /*
@@ -44,5 +21,40 @@ static ALWAYS_INLINE uint64_t cache_put_first(struct cache_set *set, int way,
 static ALWAYS_INLINE void cache_prefetch(struct walk *walk)
 {
 	for (uint64_t i = 1; i < WALK_RUN && i < walk->count; i++)
-		PREFETCH(cache_set_of(walk, walk->frames[i])->starts[0]);
+		PREFETCH(cache_entry(walk, walk->frames[i])->tag);
+}
+
+static ALWAYS_INLINE struct cached_rows *cache_rows_near(struct walk *walk, uint64_t address)
+{
+	return &walk->rows[address / WALK_ROW_BLOCK % WALK_ROW_SETS];
+}
+
+static ALWAYS_INLINE bool cache_find_row(struct walk *walk, uint64_t address, uint64_t *rule)
+{
+	const struct cached_rows *rows = cache_rows_near(walk, address);
+
+#pragma GCC unroll 3
+	for (int way = 0; way < WALK_ROW_WAYS; way++) {
+		if (address + walk->salt - rows->starts[way] < rows->sizes[way]) {
+			*rule = rows->rules[way];
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Keeps the row that the last search found, in place of the oldest near it. */
+static ALWAYS_INLINE void cache_add_row(struct walk *walk, uint64_t address, uint64_t rule)
+{
+	struct cached_rows *rows = cache_rows_near(walk, address);
+
+#pragma GCC unroll 2
+	for (int way = WALK_ROW_WAYS - 1; way; way--) {
+		rows->starts[way] = rows->starts[way - 1];
+		rows->rules[way] = rows->rules[way - 1];
+		rows->sizes[way] = rows->sizes[way - 1];
+	}
+	rows->starts[0] = walk->extent.start + walk->salt;
+	rows->rules[0] = rule;
+	rows->sizes[0] = (uint32_t)walk->extent.size;
 }

@@ -18,9 +18,10 @@ enum {
 	WALK_GAP = 2048,	/* It costs less to read again than to copy a frame of this size. */
 	WALK_REACHES = 16,
 	WALK_RUN = 40, /* Frames in one call of walk_advance(), which costs more than a frame. */
-	WALK_CACHE_SETS = 2048,
-	WALK_CACHE_WAYS = 3,
-	WALK_CACHE_BLOCK_BITS = 9, /* Frames in one block of code share a set. */
+	WALK_CACHE_SIZE = 8192,
+	WALK_ROW_SETS = 1024,
+	WALK_ROW_WAYS = 3,
+	WALK_ROW_BLOCK = 512, /* Bytes of code whose rows share a set. */
 	WALK_MAX_STACK_SWITCHES = 64,
 	WALK_PREFACE_WORDS = 48,
 	MOST_HIJACKED = 64, /* The kernel's limit on nested uretprobes. */
@@ -100,21 +101,19 @@ struct hijacked_returns {
 	} returns[MOST_HIJACKED];
 };
 
-/* A rule, and the frames that it is good for. */
 struct cached_rule {
-	uint64_t start; /* Plus the salt. */
+	uint64_t tag; /* The frame, xor the salt. */
 	uint64_t rule;
-	uint32_t size;
 };
 
-/* As many of those as fit in a cache line, the latest first. */
-struct cache_set {
-	uint64_t starts[WALK_CACHE_WAYS];
-	uint64_t rules[WALK_CACHE_WAYS];
-	uint32_t sizes[WALK_CACHE_WAYS];
+/* The newest first. */
+struct cached_rows {
+	uint64_t starts[WALK_ROW_WAYS]; /* Plus the salt. */
+	uint64_t rules[WALK_ROW_WAYS];
+	uint32_t sizes[WALK_ROW_WAYS];
 };
 
-_Static_assert(sizeof(struct cache_set) == 64, "must fill a line");
+_Static_assert(sizeof(struct cached_rows) == 64, "must fill a cache line");
 
 /* What every walk touches is kept together, since each line and page of it is a cache miss. */
 struct walk {
@@ -156,8 +155,9 @@ struct walk {
 	uint64_t frames[WALK_MAX_FRAMES]; /* Innermost first. */
 	/* For each frame, the low 40 bits of its CFA above the slots of its packed rule. */
 	uint64_t trail[WALK_MAX_FRAMES];
-	/* The host's malloc() would not align them. */
-	struct cache_set cache[WALK_CACHE_SETS] __attribute__((aligned(WALK_LINE)));
+	/* In pairs, the newer first. The host's malloc() would not align them. */
+	struct cached_rule cache[WALK_CACHE_SIZE] __attribute__((aligned(WALK_LINE)));
+	struct cached_rows rows[WALK_ROW_SETS];
 
 	/* A step by a general rule. */
 	struct general_rule general;

@@ -65,30 +65,32 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 	return claim | rule;
 }
 
-/* The current frame's rule, which is not the first of its set in the cache. */
+/* The current frame's rule, which is not the first of its pair in the cache. */
 WALK_FUNCTION uint64_t walk_learn_rule(struct walk *walk)
 {
-	struct cache_set *set;
+	struct cached_rule *pair;
 	uint64_t frame, rule;
 
 	WALK_REQUIRE(walk);
 	frame = walk->at.frame;
-	set = cache_set_of(walk, frame);
-#pragma GCC unroll 2
-	for (int way = 1; way < WALK_CACHE_WAYS; way++)
-		if (cache_serves(walk, set, way))
-			return cache_put_first(set, way, cache_get(set, way));
-	rule = walk_search(walk, frame_address(frame));
-	/* A frame that waits for a call has been set up, so the fast path can take it. */
-	if (UNLIKELY(rule == packed_of_kind(PACKED_ANONYMOUS)) && !walk_is_exact(walk))
-		rule = walk_follows_call(walk, frame + 1) > 0 ? RULE_WITH_FRAME
-							      : packed_of_kind(PACKED_NO_CALL);
-	if (packed_kind(rule) >= PACKED_GENERAL)
-		return rule;
-	return cache_put_first(
-		set, WALK_CACHE_WAYS - 1,
-		(struct cached_rule){ (walk->extent.start | (frame & FRAME_EXACT)) + walk->salt,
-				      rule, (uint32_t)walk->extent.size });
+	pair = cache_entry(walk, frame);
+	rule = pair[1].rule;
+	if (pair[1].tag != (frame ^ walk->salt) &&
+	    !cache_find_row(walk, frame_address(frame), &rule)) {
+		rule = walk_search(walk, frame_address(frame));
+		if (LIKELY(packed_kind(rule) < PACKED_GENERAL))
+			cache_add_row(walk, frame_address(frame), rule);
+		/* A frame that waits for a call has been set up, so the fast path can take it. */
+		if (UNLIKELY(rule == packed_of_kind(PACKED_ANONYMOUS)) && !walk_is_exact(walk))
+			rule = walk_follows_call(walk, frame + 1) > 0
+				       ? RULE_WITH_FRAME
+				       : packed_of_kind(PACKED_NO_CALL);
+	}
+	if (packed_kind(rule) < PACKED_GENERAL) {
+		pair[1] = pair[0];
+		pair[0] = (struct cached_rule){ frame ^ walk->salt, rule };
+	}
+	return rule;
 }
 
 static ALWAYS_INLINE int step_by(struct walk *walk, uint64_t rule)
@@ -145,11 +147,12 @@ WALK_FUNCTION int walk_step(struct walk *walk, uint64_t rule)
 	if (walk->at.frame >= FRAME_EXACT && !walk_is_exact(walk))
 		return OUTCOME_BAD_FRAME;
 	if (rule == RULE_NOT_SOUGHT) {
-		const struct cache_set *set;
+		const struct cached_rule *cached;
 
 		walk_pass_trampoline(walk);
-		set = cache_set_of(walk, walk->at.frame);
-		rule = cache_serves(walk, set, 0) ? set->rules[0] : walk_learn_rule(walk);
+		cached = cache_entry(walk, walk->at.frame);
+		rule = cached->tag == (walk->at.frame ^ walk->salt) ? cached->rule
+								    : walk_learn_rule(walk);
 	}
 	if (packed_kind(rule) == PACKED_NO_MAPPING)
 		return WALK_DEFERRED;
@@ -259,10 +262,10 @@ WALK_FUNCTION int walk_advance(struct walk *walk)
 		return leave_to_step(walk, RULE_NOT_SOUGHT);
 #pragma GCC unroll 1
 	for (int taken = 0; taken < WALK_RUN; taken++) {
-		const struct cache_set *set = cache_set_of(walk, walk->at.frame);
-		uint64_t rule = set->rules[0], sp, cfa;
+		const struct cached_rule *cached = cache_entry(walk, walk->at.frame);
+		uint64_t rule = cached->rule, sp, cfa;
 
-		if (UNLIKELY(!cache_serves(walk, set, 0))) {
+		if (UNLIKELY(cached->tag != (walk->at.frame ^ walk->salt))) {
 			if (UNLIKELY(needs_care(walk)))
 				return leave_to_step(walk, RULE_NOT_SOUGHT);
 			rule = walk_learn_rule(walk);

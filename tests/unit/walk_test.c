@@ -525,6 +525,26 @@ SCENE(one_search_serves_a_whole_row_and_no_more)
 	assert_walk(scene, "1* 3 0 whole");
 }
 
+SCENE(small_functions_side_by_side_all_stay_cached)
+{
+	uint64_t offset = 0;
+
+	define(scene, 1, based_on(NATIVE_SP, 8));
+	for (uint64_t i = 0; i < 32; i++) {
+		uint64_t start = UINT64_C(2) * FUNCTION_SIZE + 16 * i, size = 16 + 16 * (i % 2);
+		struct rule rule = based_on(NATIVE_SP, (int64_t)size);
+
+		assert_succeeds(row_set_add(&scene->rows, start, start + 16, &rule, true));
+		put(scene, offset, CODE + start + 9);
+		offset += size;
+	}
+	put(scene, offset, returns_to(OUTERMOST));
+	assert_int_equal(walk(scene).count, 34);
+	scene->searches = 0;
+	assert_int_equal(walk(scene).count, 34);
+	assert_int_equal(scene->searches, 0);
+}
+
 SCENE(a_cached_row_ends_with_its_mapping)
 {
 	scene->code_size = returns_to(2) - CODE;
@@ -652,6 +672,7 @@ int main(void)
 		SCENE_TEST(a_look_ahead_outlasts_a_register_that_has_moved),
 		SCENE_TEST(rules_are_cached_until_the_salt_changes),
 		SCENE_TEST(one_search_serves_a_whole_row_and_no_more),
+		SCENE_TEST(small_functions_side_by_side_all_stay_cached),
 		SCENE_TEST(a_cached_row_ends_with_its_mapping),
 		cmocka_unit_test(a_live_stack_equals_backtrace_through_libc_and_a_signal),
 	};
