@@ -16,6 +16,7 @@ unit_tests = [
   'containers',
   'elf_file',
   'elf_tree',
+  'ring',
   'rows',
   'sframe_read',
   'sframe_generate',

@@ -7,6 +7,10 @@
 #include "base/reader.h"
 #include "base/vector.h"
 
+enum {
+	SPILLED_SLOTS = 512
+};
+
 /* All zero is a ring that is not open. */
 struct bpf_ring {
 	uint64_t *consumed;
@@ -14,6 +18,7 @@ struct bpf_ring {
 	const uint8_t *data;
 	size_t size;
 	struct spilled *oldest, *newest;
+	struct spilled_body *bodies[SPILLED_SLOTS]; /* The latest, by the address of their page. */
 	size_t spilled_bytes;
 	bool has_spilled_much;
 	VECTOR(uint64_t) current;
