@@ -129,7 +129,7 @@ def test_a_trace_that_ends_in_its_own_function(luajit: str, record: Recorder) ->
     callers = Counter[str]()
     for stack, count in lua_frames(recording.profile).items():
         if len(stack) > 1 and stack[0][0] == "again" and stack[0][2] == inner:
-            callers[";".join(frame[0] for frame in stack[1:-1])] += count
+            callers[";".join(frame[0] for frame in stack[1:]).partition(";<")[0]] += count
     assert set(callers) <= {"via;again;run", "warm;run"} and callers["via;again;run"] > 100
 
 
