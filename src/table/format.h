@@ -95,14 +95,14 @@ struct region {
 	uint16_t table;	  /* The environment's number for it, or one of these: */
 };
 
+#define REGION_ANONYMOUS UINT16_MAX
+#define REGION_NO_FILE (UINT16_MAX - 1)
+#define REGION_FILE_CLAIM UINT32_MAX /* An `index`; see struct claim. */
+
 /* Addresses that have one rule. */
 struct rule_extent {
 	uint64_t start, size;
 };
-
-#define REGION_ANONYMOUS UINT16_MAX
-#define REGION_NO_FILE (UINT16_MAX - 1)
-#define REGION_FILE_CLAIM UINT32_MAX /* An `index`; see struct claim. */
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -95,7 +95,7 @@ static bool look_ahead(struct walk *walk, enum rule_source source)
 		return false;
 	rule.source = source;
 	walk->value = rule_pack(&rule);
-	/* Few callers need more than the two pointers, so a register that has moved is given up. */
+	/* Few callers need more than the two pointers, so the other registers are given up. */
 	if (packed_kind(walk->value) == PACKED_GENERAL) {
 		for (unsigned i = 1; i < NATIVE_SAVE_SLOTS; i++)
 			rule.registers[native_slot_register(i)].kind = VALUE_UNKNOWN;

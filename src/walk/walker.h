@@ -28,7 +28,7 @@ static ALWAYS_INLINE void walk_warm(struct walk *walk)
 	PREFETCH(walk->trail[0]);
 }
 
-/* Searches the tables, and sets `walk->extent`. For a general rule, also fills `walk->general`. */
+/* Searches the tables. A rule from one sets `walk->extent`, and a general one `walk->general`. */
 WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 {
 	const struct general_rule *general;
@@ -36,7 +36,6 @@ WALK_FUNCTION uint64_t walk_search(struct walk *walk, uint64_t address)
 	uint64_t rule, claim;
 
 	WALK_REQUIRE(walk);
-	walk->extent = (struct rule_extent){ address, 1 };
 	if (walk->region_salt != walk->salt || address - walk->region.start >= walk->region.size) {
 		if (!env_find_region(walk, address))
 			return packed_of_kind(PACKED_NO_MAPPING);

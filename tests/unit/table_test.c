@@ -26,15 +26,16 @@ static uint64_t packed_rule_of(const struct row_set *rows, const struct row *row
 }
 
 /* It must hold the address, and all of it must have that address's rule, or else none. */
-static void check_extent(const struct row_set *rows, uint64_t address, struct rule_extent extent)
+static void check_extent(const struct row_set *rows, uint64_t address, struct rule_extent extent,
+			 uint64_t expected)
 {
-	const struct row *own = row_set_find(rows, address), *row;
+	const struct row *row;
 	uint64_t start = extent.start - BIAS;
 
 	assert_true(address - start < extent.size);
 	for (uint64_t at = start; at - start < extent.size; at = row ? row_end(row) : at + 1) {
 		row = row_set_find(rows, at);
-		if (packed_rule_of(rows, row) != packed_rule_of(rows, own))
+		if (packed_rule_of(rows, row) != expected)
 			fail_msg("the extent of %#lx takes in %#lx", address, at);
 	}
 }
@@ -59,7 +60,7 @@ static void check_address(const struct row_set *rows, const struct table *table,
 	}
 	if (found != expected)
 		fail_msg("at %#lx: found %#lx, not %#lx", address, found, expected);
-	check_extent(rows, address, extent);
+	check_extent(rows, address, extent, expected);
 }
 
 static void check_boundaries(const struct row_set *rows, const struct table *table)

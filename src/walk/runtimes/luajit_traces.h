@@ -118,8 +118,7 @@ WALK_FUNCTION uint64_t luajit_read_snapshot(struct walk *walk)
 								 : 0;
 }
 
-/* Whether all that is left of the trace is to free its stack, if it has any, and jump to another.
- */
+/* Whether the trace has only to free its stack, if it has any, and jump to another. */
 static ALWAYS_INLINE bool luajit_is_in_tail(const struct luajit_work *work)
 {
 	uint64_t stack = work->trace.stack_bytes, size;
